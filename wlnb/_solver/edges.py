@@ -48,10 +48,13 @@ def cut_short(problem: Problem, theta: Array, step: Array) -> tuple[Array, Array
             eta = rows.predictor(theta[:, g], reps, part)
             move = rows.product(step[:, g], reps, part)
             move /= eta
+            counted = rows.plain or pick(rows.multiplier, reps)[:, part] > 0
             if not (eta.min() > 0 if edge.sign > 0 else eta.max() < 0):
-                move[~rows.family.valid(eta)] = np.nan
+                move = np.where(
+                    rows.family.valid(eta), move, np.where(counted, np.nan, 0)
+                )
             if not rows.plain:
-                move = np.where(pick(rows.multiplier, reps)[:, part] > 0, move, 0)
+                move *= counted
             towards[g, reps] = np.maximum(towards[g, reps], -move.min(1))
             away[g, reps] = np.maximum(away[g, reps], move.max(1))
     towards, away = problem.largest(towards), problem.largest(away)

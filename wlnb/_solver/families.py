@@ -23,6 +23,9 @@ _LARGEST_ETA = 300.0
 # A wall keeps log-binomial risks about this far below 1 when the maximum is on that
 # edge. It moves any other fit by about the square.
 _WALL = 1e-6
+# NumPy's expm1 and log1p can take twice as long as exp and log. Outside this distance
+# from zero the plain functions keep 13 digits, so only the rest is done again.
+_NEAR_ZERO = 1e-3
 
 
 class Edge(NamedTuple):
@@ -82,6 +85,8 @@ class Family:
         The argument that gives a count its denominator: "trials" or "exposure".
     positive : bool
         Whether responses must be above 0.
+    canonical : bool
+        Whether the observed curvature is the expected one.
     quadratic : bool
         Whether the loss is a parabola, so that one Newton step finds its minimum.
     most_eta : float
@@ -105,6 +110,7 @@ class Family:
     edge: Edge | None = None
     size_argument: str | None = None
     positive: bool = False
+    canonical: bool = False
     quadratic: bool = False
     most_eta: float = np.inf
 
@@ -127,7 +133,8 @@ class Family:
 
     def fisher(self, eta: Array, y: Array) -> tuple[Array, Any]:
         """Return the score and the expected curvature."""
-        return self.derivatives(eta, y)[0], self.information(eta)
+        score, observed = self.derivatives(eta, y)
+        return score, observed if self.canonical else self.information(eta)
 
 
 def _draw_normal(
@@ -170,20 +177,32 @@ def _exp(eta: Array) -> Array:
     return np.exp(capped, out=capped)
 
 
+def _expm1(t: Array) -> Array:
+    return np.expm1(t, out=np.exp(t) - 1, where=np.abs(t) < _NEAR_ZERO)
+
+
+def _log1p(positive: Array) -> Array:
+    return np.log1p(positive, out=np.log(1 + positive), where=positive < _NEAR_ZERO)
+
+
 def _excess(t: Array) -> Array:
     """Return exp(t) - 1 - t, the shape of both the Poisson and the gamma deviance."""
     t = t.clip(-np.inf, _LARGEST_ETA)
-    return np.expm1(t) - t
+    return _expm1(t) - t
 
 
 def _logit_mean(eta: Array) -> Array:
     return 1 / (1 + _exp(-eta))
 
 
+def _logit_slope(eta: Array) -> Array:
+    odds = _exp(eta)
+    return odds / (1 + odds) ** 2
+
+
 def _logit(eta: Array, y: Array) -> tuple[Array, Array]:
-    failure = _exp(eta)
-    success = failure.copy()
-    failure += 1
+    success = _exp(eta)
+    failure = success + 1
     np.divide(1, failure, out=failure)
     success *= failure
     # Not y - mean, which is exactly 0 once a mean rounds to 1.
@@ -194,7 +213,7 @@ def _logit(eta: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _logit_loss(eta: Array, y: Array) -> Array:
-    return np.log1p(np.exp(-np.abs(eta))) + (eta.clip(0, np.inf) - y * eta)
+    return _log1p(np.exp(-np.abs(eta))) + (eta.clip(0, np.inf) - y * eta)
 
 
 def _hazards(eta: Array) -> tuple[Array, Array, Array]:
@@ -224,7 +243,7 @@ def _probit_loss(eta: Array, y: Array) -> Array:
 
 def _log_odds(eta: Array) -> Array:
     """Return the odds of a risk exp(eta)."""
-    return 1 / np.expm1(np.clip(-eta, 1e-50, _LARGEST_ETA))
+    return 1 / _expm1(np.clip(-eta, 1e-50, _LARGEST_ETA))
 
 
 def _log_binomial(eta: Array, y: Array) -> tuple[Array, Array]:
@@ -235,7 +254,7 @@ def _log_binomial(eta: Array, y: Array) -> tuple[Array, Array]:
 
 
 def _log_binomial_loss(eta: Array, y: Array) -> Array:
-    loss = (1 - y) * np.log1p(_log_odds(eta)) - y * eta
+    loss = (1 - y) * _log1p(_log_odds(eta)) - y * eta
     return np.where(eta < np.where(y < 1, -3 * _WALL, 0), loss, IMPOSSIBLE)
 
 
@@ -303,6 +322,7 @@ GAUSSIAN = Family(
     information=lambda eta: 1.0,
     loss=lambda eta, y: 0.5 * (y - eta) ** 2,
     sample=_draw_normal,
+    canonical=True,
     quadratic=True,
 )
 
@@ -314,11 +334,12 @@ FAMILIES = (
         link="logit",
         mean=_logit_mean,
         linear=special.logit,
-        slope=lambda eta: _logit_mean(eta) * _logit_mean(-eta),
-        bend=lambda eta: -np.tanh(eta / 2),
+        slope=_logit_slope,
+        bend=lambda eta: 1 - 2 * _logit_mean(eta),
         derivatives=_logit,
-        information=lambda eta: _logit_mean(eta) * _logit_mean(-eta),
+        information=_logit_slope,
         loss=_logit_loss,
+        canonical=True,
     ),
     _binomial(
         link="probit",
@@ -351,6 +372,7 @@ FAMILIES = (
         limits=(0.0,),
         long_tail=lambda scale, events, rows: np.maximum(scale - 1, 0) / events,
         size_argument="exposure",
+        canonical=True,
         most_eta=40,  # A count must fit 64 bits.
     ),
     _gamma(
@@ -362,6 +384,7 @@ FAMILIES = (
         derivatives=_gamma_inverse,
         information=lambda eta: 1 / eta**2,
         loss=_gamma_inverse_loss,
+        canonical=True,
         edge=Edge(1, lambda typical: 1e-6 * typical, "huge means", "log"),
     ),
     _gamma(

@@ -8,8 +8,9 @@ from wlnb._solver import Array
 
 # A pivot this small, against the terms that cancelled to give it, is rounding error.
 _ROUNDING = 1e-13
-# From this many variables, LAPACK beats a sweep along the stack.
-_WIDE = 12
+# LAPACK beats a sweep along the stack from this many variables, or up to this many
+# matrices.
+_WIDE, _FEW = 12, 50
 
 
 def stack(by_group: Sequence[Array], n_reps: int) -> Array:
@@ -40,8 +41,9 @@ def sweep(matrix: Array, k: int, size: Array | None = None) -> tuple[Array, Arra
     `size` is the diagonal before any earlier cancellation.
     """
     floor = _ROUNDING * (diagonal(matrix) if size is None else size)
-    if _WIDE <= k == matrix.shape[-1] and (found := _invert(matrix, floor)) is not None:
-        return -found, np.ones(floor.shape, bool)
+    if k == matrix.shape[-1] > 1 and (k >= _WIDE or floor.size <= _FEW * k):
+        if (found := _invert(matrix, floor)) is not None:
+            return -found, np.ones(floor.shape, bool)
     # Transposed, so that each operation runs along the stack.
     a, floor = np.array(matrix.T, order="C"), floor.T
     kept = np.empty((k, *a.shape[2:]), bool)
@@ -61,9 +63,11 @@ def sweep(matrix: Array, k: int, size: Array | None = None) -> tuple[Array, Arra
 def _invert(matrix: Array, floor: Array) -> Array | None:
     """Return the inverses, unless `sweep` might leave out a variable of some matrix."""
     try:
-        root = np.linalg.inv(np.linalg.cholesky(matrix))
+        lower = np.linalg.cholesky(matrix)
     except np.linalg.LinAlgError:
         return None
+    # An upper triangle needs no exchange of rows, which would cost a faint row digits.
+    root = np.linalg.inv(lower.mT).mT
     return root.mT @ root if (times(root**2, floor) < 1).all() else None
 
 

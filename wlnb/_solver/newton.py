@@ -13,7 +13,7 @@ from wlnb._solver.problem import Problem, Solution
 from wlnb._solver.rows import Rows
 from wlnb._solver.separation import diagnose
 
-_WARM_STEPS, _COLD_STEPS = 50, 300
+_ROUGH_STEPS, _WARM_STEPS, _COLD_STEPS = 5, 50, 300
 # A step that moves no predictor further than this leaves an error near its square.
 _SETTLED = 3e-4
 # The log-likelihood that may be left to gain after the last step.
@@ -21,6 +21,10 @@ _LEFT_TO_GAIN = 1e-13
 # Curvature grows at most as exp(length), so a step is sure to have risen if the slope
 # at its end is above minus this share of the slope at its start, over its length.
 _OVERSHOOT = 0.35
+# A rough step has no line search, so one that is longer than this is not taken.
+_RASH = 8
+# Near the maximum, a step's length is about this times the square of the last one's.
+_USUAL_RATE = 0.05
 # The rounding error of a slope, for each unit of curvature.
 _SLOPE_ERROR = 1e-24
 
@@ -70,13 +74,33 @@ def maximise(problem: Problem, start: Array, warm: bool = True) -> Solution:
     with np.errstate(all="ignore"):
         if not warm:
             return _iterate(problem, _cold_start(problem, start), _COLD_STEPS)
-        solution = _iterate(problem, start, _WARM_STEPS)
+        solution = _iterate(problem, _approach(problem, start), _WARM_STEPS)
         failed = np.flatnonzero(~solution.converged & np.isfinite(start).all((1, 2)))
         if failed.size:
             problem = problem.take(failed)
             start = _cold_start(problem, start[failed])
             solution.put(failed, _iterate(problem, start, _COLD_STEPS))
     return solution
+
+
+def _approach(problem: Problem, theta: Array) -> Array:
+    """Improve the start of a stack by steps in single precision, at half the price.
+
+    Only the last step needs every digit. `_iterate` takes it, and trusts none of these.
+    """
+    if len(theta) == 1 or all(rows.family.quadratic for rows in problem.groups):
+        return theta
+    rough = replace(problem, groups=[rows.rough for rows in problem.groups])
+    extent, before = _extent(problem), None
+    for _ in range(_ROUGH_STEPS):
+        step = _propose(rough, theta, *rough.moments(theta), extent)[0]
+        taken = step.length < _RASH
+        theta = theta + np.where(taken[:, None, None], step.move, 0)
+        rate = _USUAL_RATE if before is None else step.length / before**2
+        if np.mean(taken & (rate * step.length**2 > _SETTLED)) < 0.4:
+            break  # Another would cost more than the exact steps that it saves.
+        before = step.length
+    return theta
 
 
 def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:

@@ -163,6 +163,13 @@ class Solution:
         """How many of the free directions have a finite estimate."""
         return (~self.null.any(1)).sum(-1)
 
+    def among(self, n_reps: int, n_groups: int) -> "Solution":
+        """Return one group's fit as the weighted fit in which no other counts."""
+        own = (np.resize(a, (n_reps, *a.shape[1:])) for a in vars(self).values())
+        theta, hessian, *rest = own
+        first = np.arange(n_groups)[:, None, None] == 0
+        return Solution(theta.repeat(n_groups, 1), hessian * first, *rest)
+
     def replicate(self, i: int) -> "Solution":
         """Return one replicate, as a stack of one."""
         return Solution(*(values[i : i + 1] for values in vars(self).values()))

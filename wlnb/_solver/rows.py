@@ -12,8 +12,8 @@ from wlnb._solver import Array
 from wlnb._solver.families import IMPOSSIBLE, Family, Kernel
 
 ALL = slice(None)
-# Sums run over tiles of this many values, so that their temporaries stay in cache.
-_TILE = 16_000
+# Sums run over tiles of this many bytes, so that their temporaries stay in cache.
+_TILE = 128_000
 _TALLEST_TILE = 40
 # Up to this many rows, the time for one replicate is nearly all Python's overhead.
 _SMALL = 256
@@ -179,11 +179,19 @@ class Rows:
         weight = np.asarray(multiplier, float)
         return replace(self, trials=None, weight=weight, copies=None)
 
+    @cached_property
+    def rough(self) -> "Rows":
+        """The same rows in single precision, for steps that need few digits."""
+        x, y = self.x.astype(np.float32), self.y.astype(np.float32)
+        offset = None if self.offset is None else self.offset.astype(np.float32)
+        weight = None if self.plain else self.multiplier.astype(np.float32)
+        return Rows(self.family, x, y, offset, weight=weight)
+
     def product(self, theta: Array, reps: slice = ALL, rows: slice = ALL) -> Array:
         """Return x times `theta`, shaped (B, n)."""
+        theta = np.ascontiguousarray(pick(theta, reps), self.x.dtype)
         if len(self.x) == 1:
-            return np.dot(pick(theta, reps), self.x[0, :, rows])
-        theta = np.ascontiguousarray(pick(theta, reps))
+            return np.dot(theta, self.x[0, :, rows])
         return (theta[:, None] @ self.x[reps, :, rows])[:, 0]
 
     def predictor(self, theta: Array, reps: slice = ALL, rows: slice = ALL) -> Array:
@@ -197,8 +205,9 @@ class Rows:
         """Yield slices of replicates and of rows that cover the stack."""
         # Replicates that share x gain from a tall tile, which reads it once for many.
         sharing = min(n_reps, _TALLEST_TILE) if len(self.x) == 1 else 1
-        width = math.ceil(self.n / math.ceil(self.n * sharing / _TILE))
-        height = _TILE // width
+        size = _TILE // self.x.itemsize
+        width = math.ceil(self.n / math.ceil(self.n * sharing / size))
+        height = size // width
         for row in range(0, self.n, width):
             for rep in range(0, n_reps, height):
                 yield slice(rep, rep + height), slice(row, row + width)
