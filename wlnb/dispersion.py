@@ -34,12 +34,14 @@ def pearson(rows: Rows, fit: Solution) -> Array:
     return np.where((freedom > 0) & (scale > rounding), scale, np.nan)
 
 
-def score_covariance(rows: Rows, theta: Array) -> Array:
-    """Return the sum (B, p, p) of the outer products of the units' scores."""
-    score = rows.family.derivatives(rows.predictor(theta), rows.y)[0] * rows.multiplier
-    totals = rows.by_unit(rows.x * np.nan_to_num(score)[:, None])
+def sandwich_parts(rows: Rows, theta: Array) -> tuple[Array, Array]:
+    """Return the information, and the sum of the units' scores' outer products."""
+    score, information = rows.family.fisher(rows.predictor(theta), rows.y)
+    score = np.nan_to_num(score, copy=False) * rows.multiplier
+    totals = rows.by_unit(rows.x * score[:, None])
     # A unit that was drawn twice is two units, and not one of twice the size.
-    return totals / np.maximum(rows.unit_copies, 1)[:, None] @ totals.mT
+    covariance = totals / np.maximum(rows.unit_copies, 1)[:, None] @ totals.mT
+    return rows.gram(information * rows.multiplier), covariance
 
 
 def design_effect(information: Array, covariance: Array, n_own: int) -> Array:

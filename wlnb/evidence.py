@@ -179,9 +179,7 @@ class Evidence:
     def _sandwich(self, g: int) -> tuple[Array, Array]:
         """Return group `g`'s information, and the covariance of its score."""
         if ("sandwich", g) not in self.cache:
-            rows, theta = self.corrected[g]
-            covariance = dispersion.score_covariance(rows, theta)
-            self.cache["sandwich", g] = rows.information(theta), covariance
+            self.cache["sandwich", g] = dispersion.sandwich_parts(*self.corrected[g])
         return self.cache["sandwich", g]
 
     @cached_property

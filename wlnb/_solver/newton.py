@@ -11,7 +11,7 @@ from wlnb._solver.families import GAUSSIAN
 from wlnb._solver.linalg import diagonal, stack
 from wlnb._solver.problem import Problem, Solution
 from wlnb._solver.rows import Rows
-from wlnb._solver.separation import diagnose
+from wlnb._solver.separation import diagnose, movement
 
 _ROUGH_STEPS, _WARM_STEPS, _COLD_STEPS = 5, 50, 300
 # A step that moves no predictor further than this leaves an error near its square.
@@ -25,6 +25,7 @@ _OVERSHOOT = 0.35
 _RASH = 8
 # Near the maximum, a step's length is about this times the square of the last one's.
 _USUAL_RATE = 0.05
+_MOST_AT_ONCE = 8
 # The rounding error of a slope, for each unit of curvature.
 _SLOPE_ERROR = 1e-24
 
@@ -128,7 +129,7 @@ def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:
             solution.negligible[at] = _negligible(problem, step.curvature[ended])
         if ended.all():
             return solution
-        last = _backtrack(step, last, overshot)
+        last = _backtrack(_hurry(problem, step, last), last, overshot)
         if ended.any():
             keep = np.flatnonzero(~ended)
             # Through the transpose, so that the replicates stay adjacent in memory.
@@ -176,6 +177,20 @@ def _overshot(problem: Problem, gradient: Array, last: _Step) -> Array:
     return ~(problem.slope(gradient, last.move) >= -allowed)
 
 
+def _hurry(problem: Problem, step: _Step, last: _Step) -> _Step:
+    """Take several steps at once down an exponential tail, as separated data have.
+
+    Newton's steps there are all alike, and each leaves 1 / e of what there is to gain.
+    """
+    alike = np.abs(step.length / last.length - 1) < 0.05
+    alike &= np.abs(np.log(last.gain / step.gain) - 1) < 0.1
+    if not alike.any():
+        return step
+    left = np.log(step.gain / (_negligible(problem, step.curvature) / 100))
+    n = np.where(alike, left.clip(1, _MOST_AT_ONCE), 1)
+    return _Step(step.start, step.move * n[:, None, None], step.gain * n, step.length * n, step.curvature)
+
+
 def _backtrack(step: _Step, last: _Step, overshot: Array) -> _Step:
     """Where the last step overshot, try part of it in place of the new one."""
     if overshot.any():
@@ -208,14 +223,13 @@ def _check_convergence(
     stalled = settled | ((step.gain < negligible / 100) & (step.length > _SETTLED))
     odd = np.flatnonzero(stalled & trusted & ~converged & np.isfinite(step.gain))
     if odd.size:
-        found = diagnose(
-            problem.take(odd), step.start[odd], step.move[odd], negligible[odd]
-        )
-        still = found.movement < _SETTLED
-        ended[odd], converged[odd] = still, still & found.sound
-        at = index[odd[still]]
-        solution.separated[at] = found.separated[still]
-        solution.null[at] = found.null[still]
+        moved = movement(problem.take(odd), step.start[odd], step.move[odd], negligible[odd])
+        odd = odd[moved < _SETTLED]
+    if odd.size:
+        found = diagnose(problem.take(odd), step.start[odd], negligible[odd])
+        ended[odd], converged[odd] = True, found.sound
+        solution.separated[index[odd]] = found.separated
+        solution.null[index[odd]] = found.null
     return ended, converged
 
 

@@ -267,21 +267,32 @@ class Rows:
 
     def spread(self, covariance: Array) -> Array:
         """Return x' covariance x for each row: the variance of its predictor."""
+        if (products := self._products(len(covariance))) is not None:
+            i, j, _ = _pairs(self.x.shape[1])
+            return covariance[:, i, j] * np.where(i == j, 1, 2) @ products.T
         out = np.empty((len(covariance), self.n))
         for reps, rows in self.tiles(len(out)):
             x = pick(self.x, reps)[..., rows]
-            out[reps, rows] = (covariance[reps] @ x * x).sum(1)
+            out[reps, rows] = np.einsum("bpn,bpn->bn", covariance[reps] @ x, x)
         return out
 
     def _outer(self, weights: Array, reps: slice, rows: slice, n_reps: int) -> Array:
         """Return the upper triangle of a weighted sum of one tile's outer products."""
+        if (products := self._products(n_reps)) is None:
+            return _gram(pick(self.x, reps)[:, :, rows], weights)
+        return np.dot(weights, products[rows])
+
+    def _products(self, n_reps: int) -> Array | None:
+        """Return the upper triangle of each row's outer product, if it pays to keep.
+
+        With it, the sums of all the replicates that share x are one matrix product.
+        """
         i, j, _ = _pairs(self.x.shape[1])
         if n_reps == 1 or len(self.x) > 1 or len(i) * self.n > _MOST_PRODUCTS:
-            return _gram(pick(self.x, reps)[:, :, rows], weights)
-        # Keeping the outer products turns all replicates' sums into one product.
+            return None
         if "products" not in self._of_x:
             self._of_x["products"] = (self.x[0, i] * self.x[0, j]).T.copy()
-        return np.dot(weights, self._of_x["products"][rows])
+        return self._of_x["products"]
 
 
 def as_replicates(groups: Sequence[Rows]) -> Rows:

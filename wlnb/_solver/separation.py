@@ -20,17 +20,14 @@ class Diagnosis(NamedTuple):
 
     Attributes
     ----------
-    movement : (B,) array
-        How far the next step would move the rows that are not yet fitted exactly.
     sound : (B,) array of bool
-        Rounding has hidden none of the directions that those rows fix.
+        Rounding has hidden none of the directions that the rows not fitted exactly fix.
     separated : (B,) array of bool
         They fix fewer directions than all the rows do.
     null : (B, p, q) array
         The directions that they leave open.
     """
 
-    movement: Array
     sound: Array
     separated: Array
     null: Array
@@ -42,16 +39,27 @@ def fitted_exactly(rows: Rows, theta: Array, negligible: Array) -> Array:
     return np.isin(rows.y, rows.family.limits) & (loss < negligible[:, None])
 
 
-def diagnose(
-    problem: Problem, theta: Array, step: Array, negligible: Array
-) -> Diagnosis:
-    """Set aside the rows that are fitted exactly, and see what the others fix."""
-    active, moves = [], []
+def movement(problem: Problem, theta: Array, step: Array, negligible: Array) -> Array:
+    """Return how far a step would move the rows that are not yet fitted exactly."""
+    moves = np.zeros(problem.weights.T.shape)
     for g, rows in enumerate(problem.groups):
-        left = rows.multiplier * ~fitted_exactly(rows, theta[:, g], negligible)
-        active.append(rows.weighted(left))
-        move = edges.movement(rows, theta[:, g], step[:, g])
-        moves.append(np.where(left * (not rows.family.quadratic), abs(move), 0).max(1))
+        if not rows.family.quadratic:
+            left = _unsettled(rows, theta[:, g], negligible) > 0
+            move = edges.movement(rows, theta[:, g], step[:, g])
+            moves[g] = np.where(left, abs(move), 0).max(1)
+    return problem.largest(moves)
+
+
+def _unsettled(rows: Rows, theta: Array, negligible: Array) -> Array:
+    return rows.multiplier * ~fitted_exactly(rows, theta, negligible)
+
+
+def diagnose(problem: Problem, theta: Array, negligible: Array) -> Diagnosis:
+    """Set aside the rows that are fitted exactly, and see what the others fix."""
+    active = [
+        rows.weighted(_unsettled(rows, theta[:, g], negligible))
+        for g, rows in enumerate(problem.groups)
+    ]
 
     def span(groups: Sequence[Rows]) -> Curvature:
         grams = stack([rows.gram(rows.multiplier > 0) for rows in groups], len(theta))
@@ -62,7 +70,6 @@ def diagnose(
     rank = fixed.kept.sum(1)
     hessian = Problem(active, problem.weights).moments(theta)[1]
     return Diagnosis(
-        problem.largest(moves),
         problem.curvature(hessian).kept.sum(1) >= rank,
         rank < span(problem.groups).kept.sum(1),
         fixed.null(),
