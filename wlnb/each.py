@@ -309,7 +309,7 @@ def _unstack(stack: Fused, b: int, evidence: Evidence, t: int, rule: Rule) -> Fu
     def own(values: Array) -> Array:
         return np.delete(values[b : b + 1], 1 + t, axis=1)
 
-    solution = stack.solution.replicate(b)
+    solution = stack.solution.take([b])
     solution = replace(
         solution, theta=own(stack.solution.theta), hessian=own(stack.solution.hessian)
     )

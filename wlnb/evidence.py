@@ -1,6 +1,6 @@
 """What each group's own fit tells a weight rule."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 from wlnb import dispersion, method
 from wlnb._solver import Array
 from wlnb._solver.correction import FiniteFit, corrected, finite_fit
+from wlnb._solver.each import stacks
 from wlnb._solver.linalg import stack
 from wlnb._solver.problem import Solution
-from wlnb._solver.rows import Rows
+from wlnb._solver.rows import ALL, Rows
 from wlnb.model import Model
 
 
@@ -112,11 +113,25 @@ class Evidence:
             for rows in self.given
         ]
         self.fits = method.own_fits(self.groups, [fit.estimate for fit in self.fits])
-        vars(self).pop("corrected", None)  # Clusters' dispersion used the old rows.
 
     def stack(self, by_group: Sequence[Array]) -> Array:
         """Join one (1 or B, ...) array a group into a (B, G, ...) array."""
         return stack(by_group, self.n_reps)
+
+    def of_each(self, function: Callable[..., Array], *arrays: Array) -> Array:
+        """Join ``function(evidence, g, *entries)`` for every group into (B, G, ...).
+
+        The entries are that group's part of some (B, G, ...) `arrays`.
+        """
+        first = function(self, 0, *(each[:, 0] for each in arrays))
+        out = np.empty((self.n_reps, len(self.groups), *first.shape[1:]), order="F")
+        out[:, 0] = first
+        (target, *sources), theirs = self.groups, self.fits[1:]
+        for (b, i), rows, fit in stacks(sources, theirs, target, self.n_reps):
+            entries = (each[b, i + 1] for each in arrays)
+            who = (self, i + 1) if b is ALL else (_Pairs(self, b, rows, fit), 1)
+            out[b, i + 1] = function(*who, *entries)
+        return out
 
     @property
     def labels(self) -> tuple[Hashable, ...]:
@@ -179,13 +194,13 @@ class Evidence:
     def _sandwich(self, g: int) -> tuple[Array, Array]:
         """Return group `g`'s information, and the covariance of its score."""
         if ("sandwich", g) not in self.cache:
-            self.cache["sandwich", g] = dispersion.sandwich_parts(*self.corrected[g])
+            self.cache["sandwich", g] = dispersion.sandwich_parts(*self.corrected(g))
         return self.cache["sandwich", g]
 
     @cached_property
     def dispersions(self) -> Array:
         """Every group's `dispersion` (B, G)."""
-        return self.stack([self.dispersion(g) for g in range(len(self.groups))])
+        return self.of_each(Evidence.dispersion)
 
     @cached_property
     def scale(self) -> Array:
@@ -232,11 +247,12 @@ class Evidence:
         back = np.linalg.inv(self.model.shared_basis)
         return back.T @ self.quadratics.information @ back
 
-    @cached_property
-    def corrected(self) -> list[tuple[Rows, Array]]:
-        """Each group's rows and estimate, after any half-event correction."""
-        with np.errstate(all="ignore"):
-            return list(map(corrected, self.groups, self.fits))
+    def corrected(self, g: int) -> tuple[Rows, Array]:
+        """Return group `g`'s rows and estimate, after any half-event correction."""
+        if (corrected, g) not in self.cache:
+            with np.errstate(all="ignore"):
+                self.cache[corrected, g] = corrected(self.groups[g], self.fits[g])
+        return self.cache[corrected, g]
 
     def finite_fit(self, g: int) -> FiniteFit:
         """Return group `g`'s own fit, with half events only if it is separated."""
@@ -249,9 +265,9 @@ class Evidence:
     def quadratics(self) -> Quadratics:
         """`estimates` and `information` where no unit or origin costs any digits."""
         model, scales = self.model, self.scales
-        theta = self.stack([own[:, model.n_own :] for _, own in self.corrected])
+        theta = self.of_each(lambda each, g: each.corrected(g)[1])[..., model.n_own :]
         with np.errstate(all="ignore"):
-            whole = self.stack([rows.information(own) for rows, own in self.corrected])
+            whole = self.of_each(lambda each, g: Rows.information(*each.corrected(g)))
             curvature, rank = model.on_shared(whole)
             information = curvature / scales[..., None, None]
             if model.clustered:
@@ -275,3 +291,21 @@ class Evidence:
         limit = np.where(one_way, np.copysign(np.inf, params), np.nan)
         params = np.where(self.model.unknown(fit.null, contrasts), limit, params)
         return np.where(fit.converged[:, None], params, np.nan)
+
+
+class _Pairs(Evidence):
+    """The target beside many small sources, with one of them in each replicate."""
+
+    def __init__(self, whole: Evidence, b: Array, rows: Rows, fit: Solution) -> None:
+        target, own = whole.groups[0].take(b), whole.fits[0].take(b)
+        super().__init__(whole.model, [target, rows], fits=[own, fit])
+        self.whole, self.b = whole, b
+
+    # A pooled dispersion comes from all the groups, and not from these two.
+    @cached_property
+    def scale(self) -> Array:
+        return self.whole.scale[self.b]
+
+    @property
+    def scale_freedom(self) -> Array:
+        return self.whole.scale_freedom[self.b]

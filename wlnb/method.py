@@ -17,7 +17,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from wlnb._solver import Array
-from wlnb._solver.each import solve_each
+from wlnb._solver.each import solve_each, stacks
 from wlnb._solver.hard_cases import as_seen_by_target, rescue
 from wlnb._solver.linalg import quadratic_maximum, stack
 from wlnb._solver.newton import solve
@@ -43,18 +43,18 @@ def log_ratios(
     `phi` is the target's dispersion, and the first `n_own` coefficients are not shared.
     """
     (target, *sources), (own, *theirs) = groups, fits
-    least_loss = target.loss(own.estimate)
-    # A separated target's estimate is infinite, and the solver stops just short of it.
-    tolerance = np.where(own.separated, own.negligible, 0)
-
-    ratios = []
-    for source, fit in zip(sources, theirs, strict=True):
+    losses = np.empty((len(phi), len(sources)))
+    for (b, i), source, fit in stacks(sources, theirs, target, len(phi)):
         # Usually this is just the source's estimate. If that leaves some coefficients
         # open, the target fills them in as suits it best.
-        theta_i, possible = as_seen_by_target(target, own, source, fit, n_own)
-        fall = np.where(possible, target.loss(theta_i) - least_loss, np.inf)
-        ratios.append(np.where(fall <= tolerance, 0, -fall) / phi)
-    return stack(ratios, len(phi))
+        rows = target.take(b)
+        theta_i, possible = as_seen_by_target(rows, own.take(b), source, fit, n_own)
+        losses[b, i] = np.where(possible, rows.loss(theta_i), np.inf)
+
+    fall = losses - target.loss(own.estimate)[:, None]
+    # A separated target's estimate is infinite, and the solver stops just short of it.
+    tolerance = np.where(own.separated, own.negligible, 0)[:, None]
+    return np.where(fall <= tolerance, 0, -fall) / phi[:, None]
 
 
 def ratio_weights(

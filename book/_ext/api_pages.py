@@ -17,7 +17,7 @@ ENTRY = re.compile(r"^- `wlnb\.(\w+)`$", re.MULTILINE)
 # Members that serve the package itself, and that the writer of a rule does not need.
 UNLISTED = {
     "Evidence": "stack, n_units, dispersion, dispersions, scale_freedom, corrected, "
-    "finite_fit, quadratics, separated, params",
+    "of_each, finite_fit, quadratics, separated, params",
     "Guarded": "weigh_within",
 }
 

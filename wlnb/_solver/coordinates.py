@@ -14,13 +14,14 @@ _BLOCK = 8192
 def convert(x: Array, basis: Array) -> Array:
     """Put one group's (n, p) design into working coordinates, shaped (p, n)."""
     z = basis.T @ x.T
-    for column, largest, t in zip(z, _sizes(x) @ np.abs(basis), basis.T):
-        if largest > 1e7:  # Raw powers of a year cancel most of a double's digits.
-            column[:] = x @ t.astype(np.longdouble)
-        # Exact zeros let a level that only a faint source has be estimated.
-        if np.count_nonzero(t) > 1:
-            noise = np.abs(column) < 1e-14 * largest
-            column[noise & (noise.all() or np.abs(column) < 1e-9)] = 0
+    largest = (_sizes(x) @ np.abs(basis))[:, None]
+    for j in np.flatnonzero(largest > 1e7):  # Raw powers of a year cancel most digits.
+        z[j] = x @ basis[:, j].astype(np.longdouble)
+    # Exact zeros let a level that only a faint source has be estimated.
+    noise = (-1e-14 * largest < z) & (z < 1e-14 * largest)
+    for j in np.flatnonzero(noise.any(1)):
+        if np.count_nonzero(basis[:, j]) > 1:
+            z[j, noise[j] & (noise[j].all() or np.abs(z[j]) < 1e-9)] = 0
     return z
 
 

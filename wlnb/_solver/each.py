@@ -1,34 +1,82 @@
-"""Fit many groups, each on its own, without paying Python's overhead for each."""
+"""Work on many groups, each on its own, without paying Python's overhead for each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from wlnb._solver import Array
-from wlnb._solver.families import Family
 from wlnb._solver.newton import solve
 from wlnb._solver.problem import Solution
-from wlnb._solver.rows import Rows, as_replicates
+from wlnb._solver.rows import ALL, Rows, as_replicates
+
+# Where a stack belongs in a (B, G) array: its replicates, and their groups.
+Place = tuple[Any, Any]
+
+# No array of a stack of groups holds many more values than this.
+_MOST_VALUES = 2**20
+# From this many groups, stacking them pays even for a quick sum.
+_MANY = 8
 
 
 def solve_each(
     groups: Sequence[Rows], starts: Sequence[Array | None]
 ) -> list[Solution]:
-    """Return each group's own fit, from its start if it has one.
-
-    Small groups with one replicate each are solved as the replicates of one stack.
-    """
-    origin = np.zeros((1, groups[0].x.shape[1]))
-    points = [origin if start is None else start for start in starts]
-    fits: dict[int, Solution] = {}
-    small: dict[tuple[Family, bool], list[int]] = {}
-    for g, (rows, start) in enumerate(zip(groups, starts, strict=True)):
-        if rows.small:
-            small.setdefault((rows.family, start is not None), []).append(g)
-        else:
-            fits[g] = solve([rows], points[g], warm=start is not None)
-    for (_, warm), members in small.items():
-        stacked = as_replicates([groups[g] for g in members])
-        each = solve([stacked], np.vstack([points[g] for g in members]), warm=warm)
-        fits |= {g: each.replicate(i) for i, g in enumerate(members)}
+    """Return each group's own fit, from its start if it has one."""
+    origin, fits = np.zeros((1, groups[0].x.shape[1])), {}
+    for members in _alike(groups, [start is None for start in starts], fewest=2):
+        warm = starts[members[0]] is not None
+        points = [origin if (start := starts[g]) is None else start for g in members]
+        if len(members) == 1:
+            fits[members[0]] = solve([groups[members[0]]], points[0], warm=warm)
+            continue
+        rows, size = (
+            as_replicates([groups[g] for g in members]),
+            groups[members[0]].n_reps,
+        )
+        found = solve([rows], np.vstack(points).repeat(size, 0), warm=warm)
+        for i, g in enumerate(members):
+            fits[g] = found.take(slice(i * size, (i + 1) * size))
     return [fits[g] for g in range(len(groups))]
+
+
+def stacks(
+    sources: Sequence[Rows], fits: Sequence[Solution], target: Rows, n_reps: int
+) -> Iterator[tuple[Place, Rows, Solution]]:
+    """Yield each source with its fit, and its place in a (B, G - 1) array.
+
+    Small sources come many at a time, as if they were further replicates of one.
+    """
+    # A stack has no room for units or known variances, so those sources stay apart.
+    marks = [
+        g
+        if rows.units is not None or rows.known_variance or rows.n_reps < n_reps
+        else None
+        for g, rows in enumerate(sources)
+    ]
+    for members in _alike(sources, marks, _MANY, target.n):
+        if len(members) == 1:
+            yield (ALL, members[0]), sources[members[0]], fits[members[0]]
+        else:
+            place = np.tile(range(n_reps), len(members)), np.repeat(members, n_reps)
+            rows = as_replicates([sources[g] for g in members])
+            yield place, rows, Solution.joined([fits[g] for g in members])
+
+
+def _alike(
+    groups: Sequence[Rows], marks: Sequence[Any], fewest: int, beside: int = 0
+) -> Iterator[list[int]]:
+    """Sort groups into sets that can be one stack, with `beside` more rows in each.
+
+    They must be small, have the same kind of rows, and carry the same mark.
+    """
+    kinds: dict[Any, list[int]] = {}
+    for g, rows in enumerate(groups):
+        kind = rows.family, rows.n_reps, rows.trials is None, rows.weight is None
+        kinds.setdefault((kind, marks[g]) if rows.small else g, []).append(g)
+    for members in kinds.values():
+        n_reps, p, _ = groups[members[0]].x.shape
+        longest = max(beside, *(groups[g].n for g in members))
+        size = 1 + _MOST_VALUES // (n_reps * p * (p + longest))
+        size = size if len(members) >= fewest else 1
+        yield from (members[i : i + size] for i in range(0, len(members), size))

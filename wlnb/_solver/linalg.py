@@ -124,6 +124,8 @@ class Curvature:
         if free is not None:
             total = _transform(free.mT, total)
             size = times(free.mT**2, size)
+            # A column of zeros is padding, which must not make the matrix singular.
+            total += np.eye(total.shape[-1]) * ~free.any(1)[:, None]
         swept, self.kept = sweep(total, total.shape[-1], size)
         self._total, self._inverse = total, -swept
 

@@ -188,7 +188,13 @@ def _hurry(problem: Problem, step: _Step, last: _Step) -> _Step:
         return step
     left = np.log(step.gain / (_negligible(problem, step.curvature) / 100))
     n = np.where(alike, left.clip(1, _MOST_AT_ONCE), 1)
-    return _Step(step.start, step.move * n[:, None, None], step.gain * n, step.length * n, step.curvature)
+    return _Step(
+        step.start,
+        step.move * n[:, None, None],
+        step.gain * n,
+        step.length * n,
+        step.curvature,
+    )
 
 
 def _backtrack(step: _Step, last: _Step, overshot: Array) -> _Step:
@@ -223,7 +229,9 @@ def _check_convergence(
     stalled = settled | ((step.gain < negligible / 100) & (step.length > _SETTLED))
     odd = np.flatnonzero(stalled & trusted & ~converged & np.isfinite(step.gain))
     if odd.size:
-        moved = movement(problem.take(odd), step.start[odd], step.move[odd], negligible[odd])
+        moved = movement(
+            problem.take(odd), step.start[odd], step.move[odd], negligible[odd]
+        )
         odd = odd[moved < _SETTLED]
     if odd.size:
         found = diagnose(problem.take(odd), step.start[odd], negligible[odd])

@@ -58,7 +58,11 @@ class Problem:
     def _small_groups(self) -> tuple[list[int], Rows | None]:
         """Many small groups of one family, as the replicates of one stack."""
         family = self.groups[-1].family
-        small = [g for g, r in enumerate(self.groups) if r.small and r.family is family]
+        small = [
+            g
+            for g, r in enumerate(self.groups)
+            if r.small and r.n_reps == 1 and r.family is family
+        ]
         if len(small) < _MANY * len(self.weights):
             return [], None
         return small, as_replicates([self.groups[g] for g in small])
@@ -170,11 +174,7 @@ class Solution:
         first = np.arange(n_groups)[:, None, None] == 0
         return Solution(theta.repeat(n_groups, 1), hessian * first, *rest)
 
-    def replicate(self, i: int) -> "Solution":
-        """Return one replicate, as a stack of one."""
-        return Solution(*(values[i : i + 1] for values in vars(self).values()))
-
-    def take(self, replicates: Array) -> "Solution":
+    def take(self, replicates: Any) -> "Solution":
         """Return some replicates, unless one stands for them all."""
         return Solution(*(pick(values, replicates) for values in vars(self).values()))
 

@@ -17,6 +17,7 @@ _TILE = 128_000
 _TALLEST_TILE = 40
 # Up to this many rows, the time for one replicate is nearly all Python's overhead.
 _SMALL = 256
+_SMALL_STACK = 20_000  # The same for rows times replicates.
 _MOST_PRODUCTS = 2**24
 
 
@@ -102,8 +103,14 @@ class Rows:
 
     @property
     def small(self) -> bool:
-        """Whether the group is quicker to handle as one replicate of a stack."""
-        return self.n_reps == 1 and self.n <= _SMALL
+        """Whether the group is quicker to handle as some replicates of a stack."""
+        own_x, values = len(self.x) == self.n_reps, self.n_reps * self.n
+        return (
+            own_x
+            and self.n <= _SMALL
+            and values <= _SMALL_STACK
+            and self.within is None
+        )
 
     @property
     def plain(self) -> bool:
@@ -160,9 +167,9 @@ class Rows:
             self._of_x["extent"] = np.maximum(self.x.max(-1), -self.x.min(-1))
         return self._of_x["extent"]
 
-    def take(self, replicates: Array) -> "Rows":
+    def take(self, replicates: Any) -> "Rows":
         """Return the same rows for some of the replicates."""
-        if self.n_reps == 1:
+        if self.n_reps == 1 or replicates is ALL:
             return self
         taken: dict[str, Any] = {
             name: values[replicates]
@@ -296,27 +303,40 @@ class Rows:
 
 
 def as_replicates(groups: Sequence[Rows]) -> Rows:
-    """Pad groups to one length, by repeating their last row with no copies of it."""
-    sizes = np.array([rows.n for rows in groups])[:, None]
+    """Make one stack of the groups' replicates, which must each have their own x.
+
+    A shorter group is padded by repeating its last row, with no copies of it.
+    """
+    sizes, n_reps = np.array([rows.n for rows in groups])[:, None], groups[0].n_reps
     place = np.arange(sizes.max())
     at = sizes.cumsum(0) - sizes + np.minimum(place, sizes - 1)
+
+    def joined(parts: list[Array]) -> Array:
+        """Go from each group's (..., B, n) values to (..., G * B, longest n)."""
+        values = np.concatenate(parts, -1).take(at, -1).swapaxes(-2, -3)
+        return values.reshape(*values.shape[:-3], -1, len(place))
 
     def padded(name: str) -> Array | None:
         each = [getattr(rows, name) for rows in groups]
         if all(values is None for values in each):
             return None
         usual = float(name != "offset")
-        for g, rows in enumerate(groups):
-            each[g] = np.full(rows.n, usual) if each[g] is None else each[g].ravel()
-        return np.concatenate(each)[at]
+        return joined(
+            [
+                np.full((n_reps, rows.n), usual if values is None else values)
+                for rows, values in zip(groups, each, strict=True)
+            ]
+        )
 
     copies = padded("copies")
+    if sizes.min() < len(place):
+        copies = (place < sizes).repeat(n_reps, 0) * (1.0 if copies is None else copies)
     return Rows(
         groups[0].family,
-        np.concatenate([rows.x[0] for rows in groups], 1)[:, at].swapaxes(0, 1),
-        np.concatenate([rows.y[0] for rows in groups])[at],
+        joined([rows.x.swapaxes(0, 1) for rows in groups]).swapaxes(0, 1),
+        joined([rows.y for rows in groups]),
         padded("offset"),
         padded("trials"),
         padded("weight"),
-        copies=(place < sizes) * (1.0 if copies is None else copies),
+        copies=copies,
     )

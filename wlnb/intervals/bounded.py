@@ -160,10 +160,8 @@ def _levers(fused: Fused, forms: Array) -> Array:
 def _combined(fused: Fused, levers: Array, parts: Array) -> Reference:
     """Add up the groups' variances, given their `parts` (B, G, c) at dispersion 1."""
     evidence, shares = fused.evidence, parts / parts.sum(1, keepdims=True)
-    each = [reference(evidence, g, levers[:, g]) for g in range(len(evidence.groups))]
-    scale, freedom, floor = np.where(
-        shares > 1e-12, np.array(each).transpose(1, 2, 0, 3), 0
-    )
+    each = evidence.of_each(lambda *group: np.stack(reference(*group), -1), levers)
+    scale, freedom, floor = np.where(shares > 1e-12, np.moveaxis(each, -1, 0), 0)
     if evidence.model.known_scale is None:
         # A tiny target that looks steady by chance has just been given the weight.
         tiny = evidence.freedom[:, 0] < LEAST_FREEDOM

@@ -17,8 +17,8 @@ def tempered(evidence: Evidence, weights: Array) -> Array:
     """
     if all(rows.family.quadratic for rows in evidence.groups):
         return weights
-    groups, n_own = [rows for rows, _ in evidence.corrected], evidence.model.n_own
-    theta = evidence.stack([own for _, own in evidence.corrected])
+    groups, owns = zip(*map(evidence.corrected, range(len(evidence.groups))))
+    theta, n_own = evidence.stack(owns), evidence.model.n_own
     problem = Problem(groups, np.insert(np.nan_to_num(weights), 0, 1, axis=1))
     hessian = problem.moments(theta, expected=True)[1]
     aim = quadratic_maximum(theta, hessian, problem.weights, n_own)

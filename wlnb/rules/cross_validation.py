@@ -77,7 +77,7 @@ class _LeaveOneOut:
     """The leave-one-out loss, with each group's likelihood expanded about its peak."""
 
     def __init__(self, evidence: Evidence) -> None:
-        model, (target, peak) = evidence.model, evidence.corrected[0]
+        model, (target, peak) = evidence.model, evidence.corrected(0)
         family, k, p = target.family, model.n_own, len(model.names)
         self.family, self.free = family, model.unheld
         # A source acts only through its curvature and its pull on the shared terms.

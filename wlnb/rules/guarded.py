@@ -113,7 +113,7 @@ class _Move:
     """How far a share of the `pooling` weights moves a contrast, in standard errors."""
 
     def __init__(self, evidence: Evidence, contrast: Array, pooling: Array) -> None:
-        model, (rows, theta) = evidence.model, evidence.corrected[0]
+        model, (rows, theta) = evidence.model, evidence.corrected(0)
         self.evidence, self.form = evidence, model.forms(contrast)[0]
         self.weights = np.insert(np.nan_to_num(pooling), 0, 1, axis=1)
 

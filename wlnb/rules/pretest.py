@@ -78,7 +78,7 @@ def _excess(evidence: Evidence, g: int, weight: Array) -> Array:
     weights = np.stack([np.ones_like(weight), np.nan_to_num(weight)], 1)
     joint = solve(
         groups,
-        evidence.corrected[0][1],
+        evidence.corrected(0)[1],
         weights=weights,
         n_own=evidence.model.n_own,
     )

@@ -249,6 +249,7 @@ def _no_drift(fit: Fit) -> Array:
     thetas = np.tile(theta, (len(evidence.groups), 1))
     if model.n_own:
         own = np.eye(len(model.names))[None, :, : model.n_own]
-        for g, (rows, _) in enumerate(evidence.corrected[1:], 1):
+        for g in range(1, len(thetas)):
+            rows = evidence.corrected(g)[0]
             thetas[g] = solve([rows], theta, free=own).theta[0, 0]
     return thetas @ model.basis.T
