@@ -65,7 +65,7 @@ class Effect:
         free, each = np.isnan(self.pinned), family.mean(eta)
         if family.positive:
             each[each < 0] = np.nan
-        each = np.where(free, each, contrasts.mean_at(family, self.pinned))
+        each[~free] = contrasts.mean_at(family, self.pinned[~free])
         rise = free * family.slope(eta)
         if self.at_risk is not None:
             k = len(self.at_risk)
@@ -274,7 +274,11 @@ class _End:
 
     def _tangent_limit(self, alpha: float) -> float:
         gradient = self.effect.gradient(self.effect(self.start[0])[1])
-        limits = intervals.confidence(self.fused, gradient, alpha, self.method)
+        # Unless rows are pinned, both ends have the same tangent.
+        cache, key = self.fused.evidence.cache, (_End, gradient.tobytes(), alpha)
+        if key not in cache:
+            cache[key] = intervals.confidence(self.fused, gradient, alpha, self.method)
+        limits = cache[key]
         shift = self.first - gradient @ self.effect.model.basis @ self.start[0]
         return (limits[int(self.side > 0)] + shift).item()
 

@@ -170,11 +170,11 @@ class Model:
 
     def free(self, contrasts: Array) -> Array | None:
         """Return the directions (1, p, p - c) that leave some contrasts alone."""
-        return complement(self.forms(contrasts))[None] if len(contrasts) else None
+        return complement(self.forms(contrasts)[None]) if len(contrasts) else None
 
     def free_of_each(self, contrasts: Array) -> Array:
         """Return the directions (c, p, p - 1) that leave each contrast alone."""
-        return np.array([complement(form[None]) for form in self.forms(contrasts)])
+        return complement(self.forms(contrasts)[:, None])
 
     @property
     def unheld(self) -> Array | None:

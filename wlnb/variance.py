@@ -121,6 +121,16 @@ def _unequal_weights(evidence: Evidence, g: int, levers: Array) -> Array | float
     return true / naive
 
 
+class _Units(NamedTuple):
+    """What each unit (B, U) is to one sum of a group's scores."""
+
+    naive: Array  # Its part of the variance, according to the family.
+    leverage: Array
+    alone: Array  # Whether it is fitted by itself, and so has no residual.
+    inflation: Array  # The factor on its squared score; 0 if it is alone.
+    fitted: Array | None  # (B, p, U): its part of the information times the lever.
+
+
 class _Sandwich:
     """One group's small-sample sandwich, for any sum of its scores.
 
@@ -136,6 +146,7 @@ class _Sandwich:
         self.score = rows.multiplier * family.derivatives(own, rows.y)[0]
         self.curvature = rows.multiplier * family.information(rows.predictor(theta))
         self.covariance = inverse(rows.gram(self.curvature))
+        self._per_event = 1 / rows.by_unit(self.curvature).clip(1e-300)
         if rows.units is None:
             self.leverage = self.curvature * rows.spread(self.covariance)
         self.family, self.counts = evidence.model.family, evidence.model.family.counts
@@ -158,61 +169,81 @@ class _Sandwich:
     def __call__(self, lever: Array) -> tuple[Array, ...]:
         """Return the fields of a `Reference`, for one lever (B, p)."""
         rows, effect = self.rows, self.rows.product(lever)
-        pull = self.curvature * effect
+        units = self._units(effect)
+        squares = rows.by_unit(effect * self.score) ** 2 / self.copies
+        if rows.within is not None:
+            squares = squares + effect**2 * self.within
+        estimate, freedom = np.vecdot(squares, units.inflation), self._freedom(units)
+
+        # That takes a heavy row to be a precise one. It is not, so it counts for more.
+        total = floor = units.naive.sum(1)
+        if rows.weight is not None:
+            true = rows.by_unit(self.curvature * effect**2 * rows.weight)
+            freedom = freedom * np.fmin(self._count(true) / self._count(units.naive), 1)
+            floor = true.sum(1)
+        if units.alone.any():
+            estimate, freedom = self._with_fallback(units, estimate, freedom)
+
+        # A long tail costs more. For Poisson counts, the curvature is the mean count.
+        events = total / np.vecdot(units.naive, self._per_event)
+        length = rows.n / units.naive.shape[1]
+        freedom = freedom / (
+            1 + self.family.long_tail(estimate / total, events, length)
+        )
+
+        parts = estimate / total, freedom.clip(1), self.counts * floor / total
+        return np.broadcast_arrays(*parts)
+
+    def _units(self, effect: Array) -> _Units:
+        """Describe the units, given the `effect` (B, n) of each row's score."""
+        rows, pull, fitted = self.rows, self.curvature * effect, None
         naive = rows.by_unit(pull * effect)
         if rows.units is None:
             leverage = self.leverage
         else:
             fitted = rows.by_unit(rows.x * pull[:, None])
-            leverage = (self.covariance @ fitted * fitted).sum(1) / naive.clip(1e-300)
+            leverage = np.einsum("bpu,bpu->bu", self.covariance @ fitted, fitted)
+            leverage /= naive.clip(1e-300)
         leverage = leverage / self.copies
         alone = leverage > 1 - _ALONE
-        inflation = ~alone / np.maximum(1 - leverage, _ALONE)
-        squares = rows.by_unit(effect * self.score) ** 2 / self.copies
-        if rows.within is not None:
-            squares = squares + effect**2 * self.within
-        estimate = np.vecdot(squares, inflation)
+        inflation = 1 / np.where(alone, np.inf, 1 - leverage)
+        return _Units(naive, leverage, alone, inflation, fitted)
 
-        # The units' residuals are correlated, which costs degrees of freedom. Giving
-        # each unit one less its leverage is a lower bound, and much quicker.
-        seen = naive * ~alone
+    def _freedom(self, units: _Units) -> Array:
+        """Return the degrees of freedom (B,) of the units that have residuals.
+
+        The residuals are correlated, which costs degrees of freedom. Giving each unit
+        one less its leverage is a lower bound, and is kept where it is large already.
+        """
+        naive, leverage, alone, inflation, fitted = units
+        seen = np.where(alone, 0, naive) if alone.any() else naive
         square, own = seen.sum(1) ** 2, seen**2 / self.copies
         freedom = square / np.vecdot(own, inflation).clip(1e-300)
         if (at := np.flatnonzero(freedom < _PLENTY)).size:
-            if rows.units is None:
+            if fitted is None:
                 weights = pick(self.curvature, at) * (naive * inflation)[at]
-                overlap = rows.take(at).gram(weights)
+                overlap = self.rows.take(at).gram(weights)
             else:
                 overlap = fitted[at] * inflation[at, None] @ fitted[at].mT
             overlap = pick(self.covariance, at) @ overlap
             between = (overlap * overlap.mT).sum((1, 2))
-            between -= (own * (leverage * inflation) ** 2)[at].sum(1)
-            exact = own[at].sum(1) + between.clip(0)
+            between -= np.vecdot(own, (leverage * inflation) ** 2)[at]
+            exact = own.sum(1)[at] + between.clip(0)
             freedom[at] = (square[at] / exact.clip(1e-300)).clip(1)
+        return freedom
 
-        # That takes a heavy row to be a precise one. It is not, so it counts for more.
-        true = naive
-        if rows.weight is not None:
-            true = rows.by_unit(pull * effect * rows.weight)
-            freedom = freedom * np.fmin(self._count(true) / self._count(naive), 1)
-
-        total, unseen = naive.sum(1), (naive * alone).sum(1)
+    def _with_fallback(
+        self, units: _Units, estimate: Array, freedom: Array
+    ) -> tuple[Array, Array]:
+        """Add what stands in for the variance of the units that have no residual."""
+        total, unseen = units.naive.sum(1), (units.naive * units.alone).sum(1)
         unseen = unseen * (unseen > _MATTERS * total)
-        if unseen.any():
-            estimate = estimate + np.where(unseen > 0, unseen * self.fallback, 0)
-            parts = np.broadcast_arrays(total - unseen, unseen)
-            each = np.broadcast_arrays(freedom, self.fallback_freedom)
-            freedom = satterthwaite(np.array(parts), np.array(each), 0)
-
-        # A long tail costs more. For Poisson counts, the curvature is the mean count.
-        events = total / (naive / rows.by_unit(self.curvature).clip(1e-300)).sum(1)
-        tail = self.family.long_tail(estimate / total, events, rows.n / naive.shape[1])
-        freedom = freedom / (1 + tail)
-
-        floor = true.sum(1)
-        parts = np.broadcast_arrays(estimate, freedom, floor * self.counts, total)
-        estimate, freedom, floor, total = parts
-        return estimate / total, freedom.clip(1), floor / total
+        if not unseen.any():
+            return estimate, freedom
+        estimate = estimate + np.where(unseen > 0, unseen * self.fallback, 0)
+        parts = np.broadcast_arrays(total - unseen, unseen)
+        each = np.broadcast_arrays(freedom, self.fallback_freedom)
+        return estimate, satterthwaite(np.array(parts), np.array(each), 0)
 
     def _count(self, parts: Array) -> Array:
         """Return the effective number of units (B,), from their parts of a variance."""

@@ -17,12 +17,18 @@ LOGIT, POISSON = synthetic.FAMILIES["logit"], synthetic.FAMILIES["poisson"]
 MODEL = {"group": "site", "target": 0}
 
 
+def follow_up(x):
+    """Return each patient's time to an event or to censoring, and which it was."""
+    time = rng.weibull(1.3, len(x)) * np.exp(-0.3 * x)
+    end = rng.uniform(0, 3, len(x))
+    return np.minimum(time, end), time < end
+
+
 def patients(n):
     """Survival times, with 35% of the patients in the target."""
     _, data = synthetic.sample("gaussian", (n * 7 // 20, n * 13 // 20), 3, seed=2027)
-    time = rng.weibull(1.3, n) * np.exp(-0.3 * data["x1"])
-    end = rng.uniform(0, 3, n)
-    return data.assign(time=np.minimum(time, end), y=time < end)
+    time, event = follow_up(data["x1"])
+    return data.assign(time=time, y=event)
 
 
 def visits(n):
@@ -77,6 +83,39 @@ def simulation_loop(family, fit, n_reps):
         fuse_units(family, drawn, start, sandwich=True)
 
 
+def glm_loops(family, fit):
+    return partial(resampling_loop, family, fit), partial(simulation_loop, family, fit)
+
+
+def fuse_cox(groups, start):
+    """One fit to survival times, by Newton's method on `PHReg`'s likelihoods."""
+    target, source = (sm.PHReg(time, x, event) for x, time, event in groups)
+    own, theirs = (each.fit(start_params=start) for each in (target, source))
+    weight = np.exp(target.loglike(theirs.params) - target.loglike(own.params))
+    params, step = own.params, np.inf
+    while np.abs(step).max() > 1e-4:
+        hessian = target.hessian(params) + weight * source.hessian(params)
+        score = target.score(params) + weight * source.score(params)
+        step = np.linalg.solve(hessian, score)
+        params = params - step
+    return params
+
+
+def cox_loop(data, start, resample, n_reps):
+    """Resample the patients, or keep their covariates and draw new times."""
+    arrays = [
+        (rows[["x1", "x2"]].to_numpy(), rows["time"].to_numpy(), rows["y"].to_numpy())
+        for _, rows in data.groupby("site")
+    ]
+    for _ in range(n_reps):
+        if resample:
+            picks = [rng.integers(len(x), size=len(x)) for x, _, _ in arrays]
+            drawn = [[each[at] for each in group] for group, at in zip(arrays, picks)]
+        else:
+            drawn = [(x, *follow_up(x[:, 0])) for x, _, _ in arrays]
+        fuse_cox(drawn, start)
+
+
 def guarded_loop(n_reps):
     """The guarded estimate, by a search over weighted fits."""
     for seed in range(n_reps):
@@ -95,20 +134,23 @@ def units():
     """Time one replicate of a study of units, against the loop that would do it."""
     for n, n_ours, n_other, goal in ((200, 2000, 20, 100), (4000, 100, 3, None)):
         clustered = synthetic.fit("logit", "y ~ x1 + x2", visits(n), cluster="unit")
-        survival = wlnb.fit_survival("y ~ x1 + x2", patients(n), time="time", **MODEL)
-        fits = {"clustered": (LOGIT, clustered), "survival": (POISSON, survival)}
-        for name, (family, fit) in fits.items():
+        times = patients(n)
+        survival = wlnb.fit_survival("y ~ x1 + x2", times, time="time", **MODEL)
+        cox = partial(cox_loop, times, survival.params[["x1", "x2"]].to_numpy())
+        for name, fit, resampling, simulation in (
+            ("clustered", clustered, *glm_loops(LOGIT, clustered)),
+            ("survival", survival, partial(cox, True), partial(cox, False)),
+            ("survival as counts", survival, *glm_loops(POISSON, survival)),
+        ):
             compare(
                 f"`bootstrap`, {name}, {n:,} units",
                 lambda n, fit=fit: wlnb.bootstrap(fit, n_resamples=n, rng=rng),
-                partial(resampling_loop, family, fit),
-                *(n_ours, n_other, goal),
+                *(resampling, n_ours, n_other, goal),
             )
             compare(
                 f"`drift_curves`, {name}, {n:,} units",
                 lambda n, fit=fit: wlnb.drift_curves(fit, "x1", [0], n_reps=n, rng=rng),
-                partial(simulation_loop, family, fit),
-                *(n_ours, n_other, goal),
+                *(simulation, n_ours, n_other, goal),
             )
     world = wlnb.Scenario((70, 130), [synthetic.truth("logit", 3)] * 2, family=LOGIT)
     rules = {"guarded": wlnb.Guarded("x1")}

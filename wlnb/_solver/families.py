@@ -255,7 +255,7 @@ def _log_binomial(eta: Array, y: Array) -> tuple[Array, Array]:
 
 def _log_binomial_loss(eta: Array, y: Array) -> Array:
     loss = (1 - y) * _log1p(_log_odds(eta)) - y * eta
-    return np.where(eta < np.where(y < 1, -3 * _WALL, 0), loss, IMPOSSIBLE)
+    return np.where(eta < -3 * _WALL * (y < 1), loss, IMPOSSIBLE)
 
 
 def _poisson(eta: Array, y: Array) -> tuple[Array, Array]:
@@ -270,8 +270,7 @@ def _poisson_loss(eta: Array, y: Array) -> Array:
 
 
 def _gamma_log(eta: Array, y: Array) -> tuple[Array, Array]:
-    ratio = _exp(-eta)
-    ratio *= y
+    ratio = y * _exp(-eta)
     return ratio - 1, ratio
 
 

@@ -103,7 +103,7 @@ def _along(null: Array, problem: Problem, start: Array) -> Solution:
         replace(rows, x=_cleared(axes.T @ rows.x), _of_x={}) for rows in problem.groups
     ]
     if free is not None:
-        free = complement(_cleared(complement(free[0].T).T @ axes))[None]
+        free = complement(_cleared(complement(free.mT).mT @ axes))
     turned = replace(problem, groups=groups, free=free)
     found = maximise(turned, (start @ back.T)[:, None], warm=False)
     return replace(

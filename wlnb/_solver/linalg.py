@@ -41,9 +41,9 @@ def sweep(matrix: Array, k: int, size: Array | None = None) -> tuple[Array, Arra
     `size` is the diagonal before any earlier cancellation.
     """
     floor = _ROUNDING * (diagonal(matrix) if size is None else size)
-    if k == matrix.shape[-1] > 1 and (k >= _WIDE or floor.size <= _FEW * k):
-        if (found := _invert(matrix, floor)) is not None:
-            return -found, np.ones(floor.shape, bool)
+    lapack = k == matrix.shape[-1] > 1 and (k >= _WIDE or floor.size <= _FEW * k)
+    if lapack and (found := _invert(matrix, floor)) is not None:
+        return -found, np.ones(floor.shape, bool)
     # Transposed, so that each operation runs along the stack.
     a, floor = np.array(matrix.T, order="C"), floor.T
     kept = np.empty((k, *a.shape[2:]), bool)
@@ -77,13 +77,22 @@ def inverse(matrix: Array) -> Array:
 
 
 def complement(constraints: Array) -> Array:
-    """Return a basis (p, p - c) of the moves that keep `c` linear forms fixed."""
-    unit = constraints / np.linalg.norm(constraints, axis=1, keepdims=True)
-    # Coordinates that no form involves stay unmixed: theirs may be a minute scale.
-    involved = unit.any(axis=0)
-    rest = np.linalg.svd(unit[:, involved])[2][len(unit) :].T
-    eye = np.eye(len(involved))
-    return np.hstack([eye[:, involved] @ rest, eye[:, ~involved]])
+    """Return bases (B, p, p - c) of the moves that keep linear forms (B, c, p) fixed.
+
+    Each form is reflected onto its largest coordinate, which is then dropped. Those
+    that no form involves stay unmixed, since theirs may be a minute scale.
+    """
+    n_reps, _, p = constraints.shape
+    basis = np.broadcast_to(np.eye(p), (n_reps, p, p))
+    for form in constraints.swapaxes(0, 1):
+        mirror = times(basis.mT, form)
+        largest = np.arange(mirror.shape[1]) == np.abs(mirror).argmax(1, keepdims=True)
+        length = np.linalg.norm(mirror, axis=1, keepdims=True)
+        mirror += np.copysign(length, mirror) * largest
+        mirror /= np.linalg.norm(mirror, axis=1, keepdims=True)
+        turned = basis.mT - 2 * mirror[..., None] * times(basis, mirror)[:, None]
+        basis = turned[~largest].reshape(n_reps, -1, p).mT
+    return basis
 
 
 class Curvature:
@@ -125,7 +134,7 @@ class Curvature:
             total = _transform(free.mT, total)
             size = times(free.mT**2, size)
             # A column of zeros is padding, which must not make the matrix singular.
-            total += np.eye(total.shape[-1]) * ~free.any(1)[:, None]
+            total += np.eye(total.shape[-1]) * ~free.any(1, keepdims=True)
         swept, self.kept = sweep(total, total.shape[-1], size)
         self._total, self._inverse = total, -swept
 

@@ -13,7 +13,7 @@ from wlnb._solver.families import IMPOSSIBLE, Family, Kernel
 
 ALL = slice(None)
 # Sums run over tiles of this many bytes, so that their temporaries stay in cache.
-_TILE = 128_000
+_TILE = 256_000
 _TALLEST_TILE = 40
 # Up to this many rows, the time for one replicate is nearly all Python's overhead.
 _SMALL = 256
@@ -201,6 +201,12 @@ class Rows:
             return np.dot(theta, self.x[0, :, rows])
         return (theta[:, None] @ self.x[reps, :, rows])[:, 0]
 
+    def sums(self, values: Array, reps: slice = ALL, rows: slice = ALL) -> Array:
+        """Return the sum of x times `values` over the rows, shaped (B, p)."""
+        if len(self.x) == 1:
+            return np.dot(values, self.x[0, :, rows].T)
+        return np.vecdot(self.x[reps, :, rows], values[:, None])
+
     def predictor(self, theta: Array, reps: slice = ALL, rows: slice = ALL) -> Array:
         """Return the linear predictor, shaped (B, n)."""
         eta = self.product(theta, reps, rows)
@@ -238,8 +244,8 @@ class Rows:
     ) -> tuple[Array, Array]:
         """Return the family's score (B, p) and curvature (B, p, p), or `kernel`'s."""
         n_reps, p = max(len(theta), self.n_reps), self.x.shape[1]
-        if len(theta) != n_reps:
-            theta = np.broadcast_to(theta, (n_reps, p))
+        if n_reps > 1 and (theta == theta[0]).all():  # As at a bootstrap's start.
+            theta = theta[:1]
         kernel = kernel or self.family.derivatives
         gradient, packed = np.zeros((n_reps, p)), np.zeros((n_reps, p * (p + 1) // 2))
         for reps, rows in self.tiles(n_reps):
@@ -247,15 +253,10 @@ class Rows:
             score, curvature = kernel(eta, pick(self.y, reps)[:, rows])
             if not self.plain:
                 multiplier = pick(self.multiplier, reps)[:, rows]
-                score *= multiplier
-                curvature = curvature * multiplier
+                score, curvature = score * multiplier, curvature * multiplier
             elif isinstance(curvature, float):
                 curvature = np.full((1, eta.shape[1]), curvature)
-            x = pick(self.x, reps)[:, :, rows]
-            if len(x) == 1:
-                gradient[reps] += np.dot(score, x[0].T)
-            else:
-                gradient[reps] += np.vecdot(x, score[:, None])
+            gradient[reps] += self.sums(score, reps, rows)
             packed[reps] += self._outer(curvature, reps, rows, n_reps)
         return gradient, packed.T[_pairs(p)[2]].T
 

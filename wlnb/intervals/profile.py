@@ -143,10 +143,10 @@ class Profile:
         # The others' leverages must sum to their number, which rescales the curvature.
         spread = pick(self._spread, reps) - usual * effect**2
         count = pick(self._rank, reps) - 1
-        factor = count / (curvature * spread).sum(1).clip(1e-9)
+        factor = count / np.vecdot(curvature, spread).clip(1e-9)
 
         # The gradient, its change along the tangent, and the others' answer to each.
-        both = np.stack([score, effect * curvature], 1) @ rows.x.mT
+        both = np.stack([rows.sums(score), rows.sums(effect * curvature)], 1)
         along = times(both, tangent)
         steps = both @ pick(self._covariance, reps)
         steps -= (usual * along)[..., None] * tangent[:, None]
