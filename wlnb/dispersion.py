@@ -36,12 +36,11 @@ def pearson(rows: Rows, fit: Solution) -> Array:
 
 def sandwich_parts(rows: Rows, theta: Array) -> tuple[Array, Array]:
     """Return the information, and the sum of the units' scores' outer products."""
-    score, information = rows.family.fisher(rows.predictor(theta), rows.y)
-    score = np.nan_to_num(score, copy=False) * rows.multiplier
-    totals = rows.by_unit(rows.x * score[:, None])
+    _, score, curvature = rows.fisher(theta)
+    totals = np.nan_to_num(rows.x_by_unit(score), copy=False)
     # A unit that was drawn twice is two units, and not one of twice the size.
     covariance = totals / np.maximum(rows.unit_copies, 1)[:, None] @ totals.mT
-    return rows.gram(information * rows.multiplier), covariance
+    return rows.gram(curvature), covariance
 
 
 def design_effect(information: Array, covariance: Array, n_own: int) -> Array:

@@ -201,7 +201,7 @@ class _Sandwich:
         if rows.units is None:
             leverage = self.leverage
         else:
-            fitted = rows.by_unit(rows.x * pull[:, None])
+            fitted = rows.x_by_unit(pull)
             leverage = np.einsum("bpu,bpu->bu", self.covariance @ fitted, fitted)
             leverage /= naive.clip(1e-300)
         leverage = leverage / self.copies

@@ -260,6 +260,18 @@ class Rows:
             packed[reps] += self._outer(curvature, reps, rows, n_reps)
         return gradient, packed.T[_pairs(p)[2]].T
 
+    def fisher(self, theta: Array) -> tuple[Array, Array, Array]:
+        """Return each row's predictor, score and expected curvature (B, n)."""
+        eta = self.predictor(theta)
+        score, curvature = self.family.fisher(eta, self.y)
+        if self.plain and np.ndim(curvature):
+            return eta, score, curvature
+        return eta, score * self.multiplier, curvature * self.multiplier
+
+    def x_by_unit(self, values: Array) -> Array:
+        """Sum x times `values` (B, n) within units, to give (B, p, U)."""
+        return np.stack([self.by_unit(x * values) for x in self.x.swapaxes(0, 1)], 1)
+
     def information(self, theta: Array) -> Array:
         """Return the expected curvature (B, p, p)."""
         return self.moments(theta, self.family.fisher)[1]

@@ -1,7 +1,5 @@
 """The target's own test of a contrast, from its fit with that contrast held."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from wlnb._solver import Array
@@ -137,9 +135,7 @@ class Profile:
         """
         (rows, theta), reps = self._start(cases, values), self.replicate[cases]
         tangent, usual = self._tangent[cases], self.variance[cases, None]
-        eta, effect = rows.predictor(theta), rows.product(tangent)
-        score, curvature = rows.family.fisher(eta, rows.y)
-        score, curvature = score * rows.multiplier, curvature * rows.multiplier
+        (eta, score, curvature), effect = rows.fisher(theta), rows.product(tangent)
         # The others' leverages must sum to their number, which rescales the curvature.
         spread = pick(self._spread, reps) - usual * effect**2
         count = pick(self._rank, reps) - 1
@@ -171,12 +167,13 @@ class Profile:
         theta = solution.estimate
 
         # Along the tangent the contrast rises by 1, and the others keep fitting best.
-        gradient, information = rows.moments(theta, rows.family.fisher)
+        eta, score, curvature = rows.fisher(theta)
+        gradient, information = rows.sums(score), rows.gram(curvature)
         others = Curvature(information[:, None], np.ones((len(cases), 1)), free=free)
         tangent = form / np.vecdot(form, form)[:, None]
         tangent -= others.step(times(information, tangent)[:, None])[:, 0]
         variance = 1 / np.vecdot(tangent, times(information, tangent)).clip(1e-300)
-        change = replace(rows, y=rows.product(tangent)).moments(theta, self._bend)[1]
+        change = rows.gram(rows.product(tangent) * rows.family.bend(eta) * curvature)
         bias = -0.5 * (change * others.covariance).sum((1, 2)) * np.sqrt(variance)
 
         rise = rows.loss(theta) - self._least[cases]
@@ -185,7 +182,3 @@ class Profile:
         slip = (np.vecdot(theta, form) - values) ** 2 / self.variance[cases]
         rise[~(solution.converged & (slip < 1e-10))] = np.nan
         return rise, np.vecdot(tangent, gradient) * np.sqrt(variance), bias, variance
-
-    def _bend(self, eta: Array, move: Array) -> tuple[Array, Array]:
-        family = self.rows.family
-        return 0 * eta, move * family.bend(eta) * family.information(eta)

@@ -32,9 +32,10 @@ _FEWEST_RESIDUALS = 6
 
 def unchanged(evidence: Evidence, g: int) -> Draw:
     """Give every replicate a group's own data."""
-    rows, same = _distinct(evidence.given[g], evidence.given[g].y)
+    given = evidence.given[g]
+    rows, same = _distinct(given)
     if rows.n < len(same):
-        rows = replace(rows, copies=_tally(same[None], rows.n))
+        rows = _merged(rows, same[None], given.y, rows.y)
     return partial(_constant, rows)
 
 
@@ -143,19 +144,35 @@ def _distinct(rows: Rows, *columns: Array) -> tuple[Rows, Array]:
     return Rows(rows.family, x, y, offset[0][first] if offset else None), same
 
 
-def _tally(picks: Array, n: int, values: Array | None = None) -> Array:
-    """Count the picks of each of `n` rows in each replicate, or sum their values."""
+def _tally(picks: Array, n: int, *values: Array) -> list[Array]:
+    """Count the picks of each of `n` rows in each replicate, and sum any values."""
     places = (picks + n * np.arange(len(picks))[:, None]).ravel()
-    sums = np.bincount(
-        places, None if values is None else values.ravel(), len(picks) * n
-    )
-    return sums.reshape(-1, n).astype(float, copy=False)
+    return [
+        np.bincount(places, each, len(picks) * n)
+        .reshape(-1, n)
+        .astype(float, copy=False)
+        for each in (None, *map(np.ravel, values))
+    ]
+
+
+def _merged(rows: Rows, picks: Array, responses: Array, centre: Array) -> Rows:
+    """Give each row the `responses` (B, m) of its picks, which lie about `centre`.
+
+    Their mean and their spread carry all that the fit needs, so every replicate can
+    share one design matrix.
+    """
+    squares = [] if rows.binary else [(responses - centre[0, picks]) ** 2]
+    copies, total, *squares = _tally(picks, rows.n, responses, *squares)
+    absent = copies == 0
+    y = (total + absent * centre) / (copies + absent)
+    within = squares[0] - copies * (y - centre) ** 2 if squares else None
+    return replace(rows, y=y, copies=copies, within=within)
 
 
 def _pick(same: Array, rng: Generator, size: int) -> Array:
     """Draw units with replacement, and say which distinct row each one is."""
     picks = rng.integers(len(same), size=(size, len(same)))
-    return picks if same[-1] == len(same) - 1 else same[picks]
+    return picks if same[-1] == len(same) - 1 else same.take(picks)
 
 
 def _constant(rows: Rows, rng: Generator, size: int) -> Rows:
@@ -163,7 +180,7 @@ def _constant(rows: Rows, rng: Generator, size: int) -> Rows:
 
 
 def _resample_units(rows: Rows, same: Array, rng: Generator, size: int) -> Rows:
-    copies = _tally(_pick(same, rng, size), rows.unit_copies.size)
+    (copies,) = _tally(_pick(same, rng, size), rows.unit_copies.size)
     return replace(rows, copies=rows.by_row(copies))
 
 
@@ -218,19 +235,10 @@ def _with_dispersion(
 def _redraw_rows(
     rows: Rows, same: Array, mean: Array, scale: Any, rng: Generator, size: int
 ) -> Rows:
-    """Resample the rows, with new responses about `mean`.
-
-    A row picked twice gets two responses. Their mean and their spread carry all that
-    the fit needs, so every replicate can share one design matrix.
-    """
-    picks, n = _pick(same, rng, size), rows.n
-    copies, means = _tally(picks, n), mean[0, picks]
-    drawn = rows.family.sample(rng, means, scale, None)
-    y = np.where(copies > 0, _tally(picks, n, drawn) / np.maximum(copies, 1), mean)
-    within = None
-    if not rows.binary:
-        within = _tally(picks, n, (drawn - means) ** 2) - copies * (y - mean) ** 2
-    return replace(rows, y=y, copies=copies, within=within)
+    """Resample the rows. One that is picked twice gets two responses about `mean`."""
+    picks = _pick(same, rng, size)
+    drawn = rows.family.sample(rng, mean[0].take(picks), scale, None)
+    return _merged(rows, picks, drawn, mean)
 
 
 def _residuals(evidence: Evidence, g: int, theta: Array, rank: Array) -> Array | None:
