@@ -75,8 +75,8 @@ def _alike(
         kind = rows.family, rows.n_reps, rows.trials is None, rows.weight is None
         kinds.setdefault((kind, marks[g]) if rows.small else g, []).append(g)
     for members in kinds.values():
-        n_reps, p, _ = groups[members[0]].x.shape
+        n_reps, p = groups[members[0]].n_reps, groups[0].x.shape[1]
         longest = max(beside, *(groups[g].n for g in members))
         size = 1 + _MOST_VALUES // (n_reps * p * (p + longest))
-        size = size if len(members) >= fewest else 1
+        size = size if len(members) >= (fewest if n_reps == 1 else _MANY) else 1
         yield from (members[i : i + size] for i in range(0, len(members), size))

@@ -153,11 +153,14 @@ class Curvature:
     def _sum(self, values: Array) -> Array:
         return np.einsum("bg,bg...->b...", self.weights, values)
 
-    def step(self, gradient: Array, extent: Array | None = None) -> Array:
+    def step(
+        self, gradient: Array, extent: Array | None = None, last: Array | None = None
+    ) -> Array:
         """Return the Newton step (B, G, p) for each group's unweighted gradient.
 
         A line search cannot see a group of minute weight. Given the groups' covariate
-        `extent`, steps in their own coefficients are cut to a length that is safe.
+        `extent`, steps in their own coefficients are cut to a length that is safe,
+        or to twice that of their `last` step if it stopped short of the peak.
         """
         k = self.n_own
         if gradient.shape[1] == 1:
@@ -172,8 +175,14 @@ class Curvature:
         if k:
             alone = -times(self.swept[..., :k, :k], own)
             if extent is not None:
-                length = (np.abs(alone) * extent[:, 1:, :k]).sum(-1, keepdims=True)
-                alone *= np.fmin(1, 1.25 * np.log1p(length) / length)
+                length = np.vecdot(np.abs(alone), extent[:, 1:, :k])
+                safe = 1.25 * np.log1p(length)
+                if last is not None:
+                    before = np.vecdot(np.abs(last[:, 1:, :k]), extent[:, 1:, :k])
+                    safe = np.fmax(
+                        safe, 2 * before * (np.vecdot(own, last[:, 1:, :k]) > 0)
+                    )
+                alone *= np.fmin(1, safe / length)[..., None]
             step[:, 1:, :k] = alone - times(self.swept[..., :k, k:], step[:, 1:, k:])
         return step
 

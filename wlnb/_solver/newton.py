@@ -115,7 +115,7 @@ def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:
         theta = last.start + last.move
         gradient, hessian = problem.moments(theta)
         overshot = _overshot(problem, gradient, last)
-        step, full_rank = _propose(problem, theta, gradient, hessian, extent)
+        step, full_rank = _propose(problem, theta, gradient, hessian, extent, last.move)
         ended, converged = _check_convergence(
             problem, step, full_rank, ~overshot, solution, index
         )
@@ -152,11 +152,16 @@ def _extent(problem: Problem) -> Array:
 
 
 def _propose(
-    problem: Problem, theta: Array, gradient: Array, hessian: Array, extent: Array
+    problem: Problem,
+    theta: Array,
+    gradient: Array,
+    hessian: Array,
+    extent: Array,
+    last: Array | None = None,
 ) -> tuple[_Step, Array]:
     """Return the Newton step, and whether the Hessian fixes every direction."""
     curvature = problem.curvature(hessian)
-    move = curvature.step(gradient, extent)
+    move = curvature.step(gradient, extent, last)
     if problem.has_edge:
         move, length = edges.cut_short(problem, theta, move)
     else:

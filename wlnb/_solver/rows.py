@@ -17,7 +17,7 @@ _TILE = 256_000
 _TALLEST_TILE = 40
 # Up to this many rows, the time for one replicate is nearly all Python's overhead.
 _SMALL = 256
-_SMALL_STACK = 20_000  # The same for rows times replicates.
+_SMALL_STACK = 40_000  # The same for rows times replicates.
 _MOST_PRODUCTS = 2**24
 
 
@@ -104,13 +104,7 @@ class Rows:
     @property
     def small(self) -> bool:
         """Whether the group is quicker to handle as some replicates of a stack."""
-        own_x, values = len(self.x) == self.n_reps, self.n_reps * self.n
-        return (
-            own_x
-            and self.n <= _SMALL
-            and values <= _SMALL_STACK
-            and self.within is None
-        )
+        return self.n <= _SMALL and self.n_reps * self.n <= _SMALL_STACK
 
     @property
     def plain(self) -> bool:
@@ -316,7 +310,7 @@ class Rows:
 
 
 def as_replicates(groups: Sequence[Rows]) -> Rows:
-    """Make one stack of the groups' replicates, which must each have their own x.
+    """Make one stack of the groups' replicates, each with its own x.
 
     A shorter group is padded by repeating its last row, with no copies of it.
     """
@@ -329,27 +323,25 @@ def as_replicates(groups: Sequence[Rows]) -> Rows:
         values = np.concatenate(parts, -1).take(at, -1).swapaxes(-2, -3)
         return values.reshape(*values.shape[:-3], -1, len(place))
 
-    def padded(name: str) -> Array | None:
+    def padded(name: str, usual: float = 1) -> Array | None:
         each = [getattr(rows, name) for rows in groups]
         if all(values is None for values in each):
             return None
-        usual = float(name != "offset")
+        pairs = zip(groups, each, strict=True)
         return joined(
-            [
-                np.full((n_reps, rows.n), usual if values is None else values)
-                for rows, values in zip(groups, each, strict=True)
-            ]
+            [np.full((n_reps, r.n), usual if v is None else v) for r, v in pairs]
         )
 
-    copies = padded("copies")
-    if sizes.min() < len(place):
-        copies = (place < sizes).repeat(n_reps, 0) * (1.0 if copies is None else copies)
+    real = (place < sizes).repeat(n_reps, 0) * 1.0
+    within = padded("within", 0)
+    x = [rows.x.repeat(n_reps // len(rows.x), 0).swapaxes(0, 1) for rows in groups]
     return Rows(
         groups[0].family,
-        joined([rows.x.swapaxes(0, 1) for rows in groups]).swapaxes(0, 1),
-        joined([rows.y for rows in groups]),
-        padded("offset"),
+        joined(x).swapaxes(0, 1),
+        joined([rows.y.repeat(n_reps // len(rows.y), 0) for rows in groups]),
+        padded("offset", 0),
         padded("trials"),
         padded("weight"),
-        copies=copies,
+        copies=real * padded("present"),
+        within=None if within is None else real * within,
     )

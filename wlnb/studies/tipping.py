@@ -23,8 +23,8 @@ from wlnb.rules.base import as_rule
 from wlnb.studies.drift import coefficient, seen_by_sources, stated_bounds
 
 _GRID_RATIO = 1.5
-# With more groups than this, the grid is searched on a summary of the sources.
-_MANY_GROUPS = 20
+# With more groups or rows than this, the grid is searched on a summary of the data.
+_MANY_GROUPS, _MANY_ROWS = 20, 5000
 
 
 def tipping_point(
@@ -114,8 +114,9 @@ def tipping_point(
     top = min(8 * own, 1e3 * joint)
     steps = np.arange(np.log(10 * top / joint) / np.log(_GRID_RATIO))
     grid = np.r_[1e7 * joint, 30 * top, 5 * top, top / _GRID_RATIO**steps, 0]
-    if len(evidence.groups) > _MANY_GROUPS:
-        rough = _first_to_hold(partial(doubt, _with_one_source(evidence)), grid)
+    n_rows = sum(rows.n for rows in evidence.groups)
+    if len(evidence.groups) > _MANY_GROUPS or n_rows > _MANY_ROWS:
+        rough = _first_to_hold(partial(doubt, _summarised(evidence)), grid)
         if 0 < rough < np.inf:
             return _polish(partial(doubt, evidence), rough)
     return _first_to_hold(partial(doubt, evidence), grid)
@@ -150,23 +151,32 @@ def _polish(doubt: Callable[[float], float], rough: float) -> float:
     return rough * np.exp(found).item()
 
 
-def _with_one_source(evidence: Evidence) -> Evidence:
-    """Replace the sources by their pooled estimate, as if that had been published."""
-    model, (theta, _, information, _) = evidence.model, evidence.quadratics
-    white, root = whiten(information[0, 1:].sum(0))
-    y = times(information[0, 1:], theta[0, 1:]).sum(0) @ white
-    x = np.vstack([np.zeros((model.n_own, len(y))), root])
-    sizes = np.full(len(y), evidence.sizes[0, 1:].sum() / len(y))
-    source = Rows(
+def _summarised(evidence: Evidence) -> Evidence:
+    """Replace the sources by their pooled estimate, and a large target by its own."""
+    theta, _, information, _ = evidence.quadratics
+    model = replace(evidence.model, labels=evidence.labels[:2])
+    p, sizes, target = len(model.names), evidence.sizes[0], evidence.given[0]
+    source = _published(theta[0, 1:], information[0, 1:], sizes[1:].sum(), p)
+    if target.n > _MANY_ROWS / 5:
+        rows, own = evidence.corrected(0)
+        precision = rows.information(own) / evidence.scale
+        target = _published(own, precision, sizes[0], p)
+        model = replace(model, family=GAUSSIAN, scale=1.0, clustered=False)
+    return Evidence(model, [target, source])
+
+
+def _published(theta: Array, information: Array, size: float, p: int) -> Rows:
+    """Pool some estimates (k, q) of the last q coefficients into one study."""
+    white, root = whiten(information.sum(0))
+    y = times(information, theta).sum(0) @ white
+    x = np.vstack([np.zeros((p - len(y), len(y))), root])
+    return Rows(
         GAUSSIAN,
         x[None],
         y[None],
         trials=np.ones((1, len(y))),
-        row_sizes=sizes,
+        row_sizes=np.full(len(y), size / len(y)),
         known_variance=True,
-    )
-    return Evidence(
-        replace(model, labels=model.labels[:2]), [evidence.given[0], source]
     )
 
 
