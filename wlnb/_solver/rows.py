@@ -323,22 +323,19 @@ def as_replicates(groups: Sequence[Rows]) -> Rows:
         values = np.concatenate(parts, -1).take(at, -1).swapaxes(-2, -3)
         return values.reshape(*values.shape[:-3], -1, len(place))
 
-    def padded(name: str, usual: float = 1) -> Array | None:
+    def padded(name: str, usual: float = 1) -> Any:
         each = [getattr(rows, name) for rows in groups]
         if all(values is None for values in each):
             return None
-        pairs = zip(groups, each, strict=True)
-        return joined(
-            [np.full((n_reps, r.n), usual if v is None else v) for r, v in pairs]
-        )
+        each = [usual if values is None else values for values in each]
+        return joined([np.full((n_reps, r.n), v) for r, v in zip(groups, each)])
 
-    real = (place < sizes).repeat(n_reps, 0) * 1.0
-    within = padded("within", 0)
+    real, within = (place < sizes).repeat(n_reps, 0), padded("within", 0)
     x = [rows.x.repeat(n_reps // len(rows.x), 0).swapaxes(0, 1) for rows in groups]
     return Rows(
         groups[0].family,
         joined(x).swapaxes(0, 1),
-        joined([rows.y.repeat(n_reps // len(rows.y), 0) for rows in groups]),
+        padded("y"),
         padded("offset", 0),
         padded("trials"),
         padded("weight"),

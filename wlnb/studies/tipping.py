@@ -25,6 +25,9 @@ from wlnb.studies.drift import coefficient, seen_by_sources, stated_bounds
 _GRID_RATIO = 1.5
 # With more groups or rows than this, the grid is searched on a summary of the data.
 _MANY_GROUPS, _MANY_ROWS = 20, 5000
+# If the summary finds no bound, it is believed once the data fall this many standard
+# errors short at each end of the grid, and where the summary came nearest.
+_CLEAR = 0.2
 
 
 def tipping_point(
@@ -114,12 +117,16 @@ def tipping_point(
     top = min(8 * own, 1e3 * joint)
     steps = np.arange(np.log(10 * top / joint) / np.log(_GRID_RATIO))
     grid = np.r_[1e7 * joint, 30 * top, 5 * top, top / _GRID_RATIO**steps, 0]
+    exact = cache(partial(doubt, evidence))
     n_rows = sum(rows.n for rows in evidence.groups)
     if len(evidence.groups) > _MANY_GROUPS or n_rows > _MANY_ROWS:
-        rough = _first_to_hold(partial(doubt, _summarised(evidence)), grid)
-        if 0 < rough < np.inf:
-            return _polish(partial(doubt, evidence), rough)
-    return _first_to_hold(partial(doubt, evidence), grid)
+        rough = cache(partial(doubt, _summarised(evidence)))
+        found = _first_to_hold(rough, grid)
+        if 0 < found < np.inf:
+            return _polish(exact, found)
+        if found == 0 and min(map(exact, [grid[0], min(grid, key=rough), 0])) > _CLEAR:
+            return 0.0
+    return _first_to_hold(exact, grid)
 
 
 def _first_to_hold(doubt: Callable[[float], float], grid: Array) -> float:
@@ -129,7 +136,6 @@ def _first_to_hold(doubt: Callable[[float], float], grid: Array) -> float:
     """
     from scipy.optimize import brentq
 
-    doubt = cache(doubt)
     for i, bound in enumerate(grid):
         if doubt(bound) < 0:
             return (
