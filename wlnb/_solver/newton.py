@@ -25,7 +25,6 @@ _OVERSHOOT = 0.35
 _RASH = 8
 # Near the maximum, a step's length is about this times the square of the last one's.
 _USUAL_RATE = 0.05
-_MOST_AT_ONCE = 8
 # The rounding error of a slope, for each unit of curvature.
 _SLOPE_ERROR = 1e-24
 
@@ -129,7 +128,7 @@ def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:
             solution.negligible[at] = _negligible(problem, step.curvature[ended])
         if ended.all():
             return solution
-        last = _backtrack(_hurry(problem, step, last), last, overshot)
+        last = _backtrack(step, last, overshot)
         if ended.any():
             keep = np.flatnonzero(~ended)
             # Through the transpose, so that the replicates stay adjacent in memory.
@@ -180,26 +179,6 @@ def _overshot(problem: Problem, gradient: Array, last: _Step) -> Array:
     allowed = _OVERSHOOT * last.gain / np.maximum(last.length, 1)
     allowed += _SLOPE_ERROR * last.curvature
     return ~(problem.slope(gradient, last.move) >= -allowed)
-
-
-def _hurry(problem: Problem, step: _Step, last: _Step) -> _Step:
-    """Take several steps at once down an exponential tail, as separated data have.
-
-    Newton's steps there are all alike, and each leaves 1 / e of what there is to gain.
-    """
-    alike = np.abs(step.length / last.length - 1) < 0.05
-    alike &= np.abs(np.log(last.gain / step.gain) - 1) < 0.1
-    if not alike.any():
-        return step
-    left = np.log(step.gain / (_negligible(problem, step.curvature) / 100))
-    n = np.where(alike, left.clip(1, _MOST_AT_ONCE), 1)
-    return _Step(
-        step.start,
-        step.move * n[:, None, None],
-        step.gain * n,
-        step.length * n,
-        step.curvature,
-    )
 
 
 def _backtrack(step: _Step, last: _Step, overshot: Array) -> _Step:

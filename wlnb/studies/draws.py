@@ -161,11 +161,12 @@ def _merged(rows: Rows, picks: Array, responses: Array, centre: Array) -> Rows:
     Their mean and their spread carry all that the fit needs, so every replicate can
     share one design matrix.
     """
+    # The spread of responses of 0 and 1 follows from their mean.
     squares = [] if rows.binary else [(responses - centre[0, picks]) ** 2]
     copies, total, *squares = _tally(picks, rows.n, responses, *squares)
     absent = copies == 0
     y = (total + absent * centre) / (copies + absent)
-    within = squares[0] - copies * (y - centre) ** 2 if squares else None
+    within = squares[0] - copies * (y - centre) ** 2 if squares else total * (1 - y)
     return replace(rows, y=y, copies=copies, within=within)
 
 
