@@ -58,14 +58,15 @@ def design_effect(information: Array, covariance: Array, n_own: int) -> Array:
 
 
 def sandwich_information(
-    information: Array, covariance: Array, scale: Array, lost: Array
+    information: Array, covariance: Array, scale: Array, n_units: Array
 ) -> Array:
     """Return the inverse of the sandwich covariance of a group's estimate.
 
-    Fitting uses up the share `lost` of the units, and what the scores lack on that
+    Each coefficient uses up one of the `n_units`, and what the scores lack on that
     account is made up from the family's variance at `scale`.
     """
-    lost = lost.clip(0, 1)[..., None, None]
+    rank = sweep(information, information.shape[-1])[1].sum(-1)
+    lost = (rank / n_units).clip(0, 1)[..., None, None]
     covariance = (lost < 1) * covariance + lost * scale[..., None, None] * information
     return information @ inverse(covariance) @ information
 

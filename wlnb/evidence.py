@@ -272,9 +272,8 @@ class Evidence:
             information = curvature / scales[..., None, None]
             if model.clustered:
                 middle = [self._sandwich(g)[1] for g in range(len(self.groups))]
-                lost = 1 - self.freedom / self.n_units
                 robust = dispersion.sandwich_information(
-                    whole, self.stack(middle), scales, lost
+                    whole, self.stack(middle), scales, self.n_units
                 )
                 information = model.on_shared(robust)[0]
         return Quadratics(theta, curvature, information, rank)
