@@ -23,7 +23,7 @@ def pearson(rows: Rows, fit: Solution) -> Array:
         squares = rows.total(square, theta)
         if rows.within is not None:
             variance = family.variance(family.mean(rows.predictor(theta)))
-            squares += (rows.within / variance).sum(1)
+            squares += (rows.within / np.maximum(variance, 1e-300)).sum(1)
         weight = 1 if rows.weight is None else rows.weight
         freedom = (rows.present * weight).sum(1) - fit.rank
         scale = squares / freedom
@@ -46,7 +46,8 @@ def sandwich_parts(rows: Rows, theta: Array) -> tuple[Array, Array]:
 def design_effect(information: Array, covariance: Array, n_own: int) -> Array:
     """Return the scores' `covariance` over the `information`, on the shared terms.
 
-    It is the mean over independent contrasts, as in Rao and Scott's correction.
+    It is the mean over independent contrasts, as in Rao and Scott's correction. It is
+    NaN for a group that can estimate none.
     """
 
     def on_first(k: int) -> tuple[Array, Array]:
@@ -54,7 +55,7 @@ def design_effect(information: Array, covariance: Array, n_own: int) -> Array:
         return -(swept * covariance[..., :k, :k]).sum((-2, -1)), kept.sum(-1)
 
     (total, rank), (own, own_rank) = on_first(information.shape[-1]), on_first(n_own)
-    return (total - own) / (rank - own_rank)
+    return (total - own) / np.where(rank > own_rank, rank - own_rank, np.nan)
 
 
 def sandwich_information(

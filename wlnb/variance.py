@@ -155,8 +155,8 @@ class _Sandwich:
         self.copies = np.maximum(rows.unit_copies, 1)
         if rows.within is not None:  # What their own responses add to squared scores.
             each = rows.multiplier / self.copies
-            slope = family.information(own) / family.variance(family.mean(own))
-            self.within = each**2 * slope * rows.within
+            variance = np.maximum(family.variance(family.mean(own)), 1e-300)
+            self.within = each**2 * rows.within * family.information(own) / variance
 
         # What stands in for a unit with no residual. Only for a target whose variance
         # has no natural size is there nothing to offer.
