@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import wlnb
-from tests.synthetic import FAMILIES, fit, sample
+from tests.synthetic import FAMILIES, arrays, fit, sample
 from wlnb._solver.families import get_family
 from wlnb._solver.rows import Rows
 from wlnb.evidence import Evidence
@@ -97,6 +97,17 @@ def test_an_event_free_source_with_its_own_intercept_changes_nothing():
         result = fit("logit", "y ~ treated", data, trials="n", borrow="treated")
     assert_allclose(result.params, result.target_params, atol=1e-6)
     assert_allclose(result.groups["share"], [1, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("gap", [1e-2, 1e-3, 1e-5])
+@pytest.mark.parametrize("kind", ["logit", "probit"])
+def test_a_source_narrowly_separated_by_its_own_terms_changes_nothing(kind, gap):
+    formula, data = sample(kind, (80, 20), 3, seed=8)
+    data.loc[80:, "x2"] = np.r_[np.linspace(-3, -gap, 10), np.linspace(gap, 3, 10)]
+    data.loc[80:, "y"] = np.repeat([0, 1], 10)
+    result = fit(kind, formula, data, borrow="x1", rule=wlnb.Fixed(0.5))
+    own = sm.GLM(*arrays(data)[0][::-1], FAMILIES[kind]).fit(tol=1e-12)
+    assert_allclose(result.params, own.params, atol=1e-6)
 
 
 def test_a_separated_target_has_an_infinite_estimate_of_its_own():

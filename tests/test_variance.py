@@ -239,6 +239,30 @@ def test_too_few_units_are_refused_and_one_treated_unit_has_no_limits():
         wlnb.bootstrap_test(few, "x1")
 
 
+def test_a_separated_source_of_two_units_has_the_familys_information():
+    # With half an event and half a non-event, each arm has 0.5 events in 4 trials.
+    formula, data = synthetic.sample("logit", (80, 6), 2, seed=3)
+    data = data.assign(x1=data.index % 2, unit=data.index // 3 + data["site"])
+    data.loc[80:, ["y", "unit"]] = np.c_[np.zeros(6), np.repeat([0, 1], 3)]
+    evidence = synthetic.fit("logit", formula, data, cluster="unit").fused.evidence
+    arm = 4 * (0.5 / 4) * (3.5 / 4) / evidence.scales[0, 1]
+    close(evidence.information[0, 1], arm * np.array([[2, 1], [1, 1]]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_clustered_source_that_lacks_the_shared_term_decides_nothing(seed):
+    formula, data = synthetic.sample("poisson", (60, 80, 24), 3, seed)
+    # In the last source x1 follows from x2, which leaves only rounding error in it.
+    last = data["site"] == 2
+    data = data.assign(unit=data.index // 2, x1=data["x1"].mask(last, 0.3 * data["x2"]))
+    options = {"cluster": "unit", "rule": wlnb.BoundedDrift({"x1": 0.2})}
+    whole, rest = (
+        synthetic.fit("poisson", formula, rows, **options).params
+        for rows in (data, data[data["site"] < 2])
+    )
+    close(whole, rest, rtol=1e-6)
+
+
 def test_a_source_that_lends_nothing_decides_nothing():
     own, treated = np.arange(440) < 40, np.arange(440) % 2
     y = np.where(own, 0.6, 3) * treated + np.random.default_rng(0).normal(size=440)
