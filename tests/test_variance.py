@@ -9,7 +9,7 @@ from scipy import linalg, special, stats
 import wlnb
 from tests import synthetic
 from tests.benchmarks import coverage
-from wlnb import intervals
+from wlnb import dispersion, intervals
 from wlnb._solver.families import get_family
 from wlnb.fusion import fuse
 from wlnb.intervals.profile import Profile
@@ -250,17 +250,12 @@ def test_a_separated_source_of_two_units_has_the_familys_information():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_clustered_source_that_lacks_the_shared_term_decides_nothing(seed):
-    formula, data = synthetic.sample("poisson", (60, 80, 24), 3, seed)
-    # In the last source x1 follows from x2, which leaves only rounding error in it.
-    last = data["site"] == 2
-    data = data.assign(unit=data.index // 2, x1=data["x1"].mask(last, 0.3 * data["x2"]))
-    options = {"cluster": "unit", "rule": wlnb.BoundedDrift({"x1": 0.2})}
-    whole, rest = (
-        synthetic.fit("poisson", formula, rows, **options).params
-        for rows in (data, data[data["site"] < 2])
-    )
-    close(whole, rest, rtol=1e-6)
+def test_a_source_that_can_estimate_no_shared_term_has_no_design_effect(seed):
+    # Its own two terms explain the third, and what is left is rounding error.
+    x = np.random.default_rng(seed).normal(size=(9, 2)) @ [[1, 0, 0.3], [0, 1, 0.7]]
+    assert np.isnan(dispersion.design_effect(x.T @ x, x[:5].T @ x[:5], 2))
+    twice = dispersion.design_effect(x.T @ x, 2 * x.T @ x, 1)
+    close(twice, 2)
 
 
 def test_a_source_that_lends_nothing_decides_nothing():

@@ -25,6 +25,8 @@ _OVERSHOOT = 0.35
 _RASH = 8
 # Near the maximum, a step's length is about this times the square of the last one's.
 _USUAL_RATE = 0.05
+# Means this large fall by a factor of e a step, so the steps would run out first.
+_HOPELESS = 1e100
 # The rounding error of a slope, for each unit of curvature.
 _SLOPE_ERROR = 1e-24
 
@@ -119,7 +121,8 @@ def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:
             problem, step, full_rank, ~overshot, solution, index
         )
         # A replicate fails at a start with no valid mean, or on a step to nowhere.
-        ended |= ~np.where(overshot, last.length > 0, np.isfinite(step.gain))
+        lost = (np.minimum(step.gain, step.curvature) > _HOPELESS) & (step.length > 0)
+        ended |= ~np.where(overshot, last.length > 0, np.isfinite(step.gain) & ~lost)
         if ended.any():
             at, done = index[ended], converged[ended]
             last_move = np.where(done[:, None, None], step.move[ended], 0)

@@ -43,12 +43,15 @@ class Problem:
 
     def take(self, replicates: Array) -> "Problem":
         """Return the same problem for some of the replicates."""
-        return Problem(
+        taken = Problem(
             [rows.take(replicates) for rows in self.groups],
             self.weights[replicates],
             self.n_own,
             None if self.free is None else pick(self.free, replicates),
         )
+        if self._small_groups[0]:  # They are the same in every replicate.
+            vars(taken)["_small_groups"] = self._small_groups
+        return taken
 
     def unweighted(self) -> "Problem":
         """Return the same problem with every positive weight raised to 1."""
@@ -67,7 +70,7 @@ class Problem:
             return [], None
         return small, as_replicates([self.groups[g] for g in small])
 
-    def _stacks(self) -> Iterator[tuple[Any, Rows]]:
+    def stacks(self) -> Iterator[tuple[Any, Rows]]:
         """Yield stacks that cover a (B, G) array, each with its place in that array."""
         small, stacked = self._small_groups
         if stacked is not None:
@@ -80,7 +83,7 @@ class Problem:
     def loss(self, theta: Array) -> Array:
         """Return the weighted sum of the groups' losses."""
         losses = np.zeros(self.weights.shape)
-        for place, rows in self._stacks():
+        for place, rows in self.stacks():
             losses[place] = rows.loss(theta[place])
         return np.vecdot(self.weights, np.where(self.weights > 0, losses, 0))
 
@@ -88,7 +91,7 @@ class Problem:
         """Return each group's unweighted score and curvature; zero at a weight of 0."""
         gradient = np.empty(theta.shape, order="F")
         hessian = np.empty((*theta.shape, theta.shape[-1]), order="F")
-        for place, rows in self._stacks():
+        for place, rows in self.stacks():
             kernel = rows.family.fisher if expected else None
             gradient[place], hessian[place] = rows.moments(theta[place], kernel)
         if not self.weights.all():

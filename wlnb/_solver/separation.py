@@ -4,13 +4,11 @@ Data are separated when some responses can be predicted perfectly, as when an ar
 no events. The likelihood then rises for ever along some direction.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from wlnb._solver import Array, edges
-from wlnb._solver.linalg import Curvature, stack
 from wlnb._solver.problem import Problem
 from wlnb._solver.rows import Rows
 
@@ -36,41 +34,32 @@ class Diagnosis(NamedTuple):
 def fitted_exactly(rows: Rows, theta: Array, negligible: Array) -> Array:
     """Mark the rows that are so near their limit that they no longer fix anything."""
     loss = rows.multiplier * rows.family.loss(rows.predictor(theta), rows.y)
-    return np.isin(rows.y, rows.family.limits) & (loss < negligible[:, None])
+    return np.isin(rows.y, rows.family.limits) & (loss < negligible[..., None])
 
 
 def movement(problem: Problem, theta: Array, step: Array, negligible: Array) -> Array:
     """Return how far a step would move the rows that are not yet fitted exactly."""
-    moves = np.zeros(problem.weights.T.shape)
-    for g, rows in enumerate(problem.groups):
+    moves = np.zeros(problem.weights.shape)
+    for place, rows in problem.stacks():
         if not rows.family.quadratic:
-            left = _unsettled(rows, theta[:, g], negligible) > 0
-            move = edges.movement(rows, theta[:, g], step[:, g])
-            moves[g] = np.where(left, abs(move), 0).max(1)
-    return problem.largest(moves)
-
-
-def _unsettled(rows: Rows, theta: Array, negligible: Array) -> Array:
-    return rows.multiplier * ~fitted_exactly(rows, theta, negligible)
+            exact = fitted_exactly(rows, theta[place], negligible[place[0]])
+            move = edges.movement(rows, theta[place], step[place])
+            moves[place] = np.where(rows.multiplier * ~exact, abs(move), 0).max(1)
+    return problem.largest(moves.T)
 
 
 def diagnose(problem: Problem, theta: Array, negligible: Array) -> Diagnosis:
     """Set aside the rows that are fitted exactly, and see what the others fix."""
-    active = [
-        rows.weighted(_unsettled(rows, theta[:, g], negligible))
-        for g, rows in enumerate(problem.groups)
-    ]
+    every, others, hessian = matrices = np.zeros((3, *theta.shape, theta.shape[-1]))
+    for place, rows in problem.stacks():
+        exact = fitted_exactly(rows, theta[place], negligible[place[0]])
+        left = rows.weighted(rows.multiplier * ~exact)
+        every[place] = rows.gram(rows.multiplier > 0)
+        others[place] = left.gram(left.multiplier > 0)
+        hessian[place] = left.moments(theta[place])[1]
+    matrices[:, problem.weights == 0] = 0
 
-    def span(groups: Sequence[Rows]) -> Curvature:
-        grams = stack([rows.gram(rows.multiplier > 0) for rows in groups], len(theta))
-        grams[problem.weights == 0] = 0
-        return problem.unweighted().curvature(grams)
-
-    fixed = span(active)
+    spanned, fixed = map(problem.unweighted().curvature, (every, others))
     rank = fixed.kept.sum(1)
-    hessian = Problem(active, problem.weights).moments(theta)[1]
-    return Diagnosis(
-        problem.curvature(hessian).kept.sum(1) >= rank,
-        rank < span(problem.groups).kept.sum(1),
-        fixed.null(),
-    )
+    sound = problem.curvature(hessian).kept.sum(1) >= rank
+    return Diagnosis(sound, rank < spanned.kept.sum(1), fixed.null())
