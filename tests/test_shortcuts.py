@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error", "ignore::wlnb.FitWarning")
 RULES = [
     wlnb.LikelihoodRatio(),
     wlnb.EmpiricalBayes(),
+    wlnb.Pretest(0.3),
     wlnb.BoundedDrift({"x1": 0.2}),
 ]
 

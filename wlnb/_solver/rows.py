@@ -319,7 +319,9 @@ def as_replicates(groups: Sequence[Rows]) -> Rows:
     at = sizes.cumsum(0) - sizes + np.minimum(place, sizes - 1)
 
     def joined(parts: list[Array]) -> Array:
-        """Go from each group's (..., B, n) values to (..., G * B, longest n)."""
+        """Go from each group's (..., 1 or B, n) values to (..., G * B, longest n)."""
+        if n_reps > 1:
+            parts = [part.repeat(n_reps // part.shape[-2], -2) for part in parts]
         values = np.concatenate(parts, -1).take(at, -1).swapaxes(-2, -3)
         return values.reshape(*values.shape[:-3], -1, len(place))
 
@@ -327,18 +329,19 @@ def as_replicates(groups: Sequence[Rows]) -> Rows:
         each = [getattr(rows, name) for rows in groups]
         if all(values is None for values in each):
             return None
-        each = [usual if values is None else values for values in each]
-        return joined([np.full((n_reps, r.n), v) for r, v in zip(groups, each)])
+        for g, rows in enumerate(groups):
+            each[g] = np.full(rows.n, float(usual)) if each[g] is None else each[g]
+        return joined([values.reshape(-1, values.shape[-1]) for values in each])
 
     real, within = (place < sizes).repeat(n_reps, 0), padded("within", 0)
-    x = [rows.x.repeat(n_reps // len(rows.x), 0).swapaxes(0, 1) for rows in groups]
-    return Rows(
+    stack = Rows(
         groups[0].family,
-        joined(x).swapaxes(0, 1),
+        joined([rows.x.swapaxes(0, 1) for rows in groups]).swapaxes(0, 1),
         padded("y"),
         padded("offset", 0),
         padded("trials"),
         padded("weight"),
-        copies=real * padded("present"),
+        copies=padded("copies"),
         within=None if within is None else real * within,
     )
+    return replace(stack, copies=real * stack.present)

@@ -58,8 +58,8 @@ def _pvalues(evidence: Evidence) -> Array:
     model, ratio = evidence.model, evidence.precision_ratio
     _, v1, v2, compared = contrasts(evidence)
     rank = compared.sum(-1).clip(1)
-    excess = [_excess(evidence, g + 1, each) for g, each in enumerate(ratio.T)]
-    statistic = 2 * evidence.stack(excess).clip(0) / evidence.scale[:, None]
+    excess = evidence.of_each(_excess, np.insert(ratio, 0, 1, axis=1))[:, 1:]
+    statistic = 2 * excess.clip(0) / evidence.scale[:, None]
     if model.known_scale is not None:
         return special.chdtrc(rank, statistic)
     # The target's share of the variance: all of it, if its dispersion serves both.
@@ -74,6 +74,8 @@ def _pvalues(evidence: Evidence) -> Array:
 
 def _excess(evidence: Evidence, g: int, weight: Array) -> Array:
     """Return the loss that the target and source `g` incur by sharing coefficients."""
+    if g == 0:
+        return np.zeros(len(weight))
     groups = [evidence.groups[0], evidence.groups[g]]
     weights = np.stack([np.ones_like(weight), np.nan_to_num(weight)], 1)
     joint = solve(

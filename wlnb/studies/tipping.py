@@ -123,7 +123,7 @@ def tipping_point(
         rough = cache(partial(doubt, _summarised(evidence)))
         found = _first_to_hold(rough, grid)
         if 0 < found < np.inf:
-            return _polish(exact, found)
+            return _polish(exact, found, (rough(1.01 * found) - rough(found)) / 0.01)
         if found == 0 and min(map(exact, [grid[0], min(grid, key=rough), 0])) > _CLEAR:
             return 0.0
     return _first_to_hold(exact, grid)
@@ -146,14 +146,15 @@ def _first_to_hold(doubt: Callable[[float], float], grid: Array) -> float:
     return 0.0
 
 
-def _polish(doubt: Callable[[float], float], rough: float) -> float:
-    """Find where the doubt is 0 in a few steps, from a bound that is nearly right."""
+def _polish(doubt: Callable[[float], float], rough: float, slope: float) -> float:
+    """Find where the doubt is 0, from a rough bound and the slope in its logarithm."""
 
     def on_log_scale(which: Array, log_ratio: Array) -> Array:
         return np.array([doubt(rough * np.exp(log_ratio.clip(-20, 20).item()))])
 
+    unit = 1 / np.clip([slope], 0.01, 100)
     with np.errstate(all="ignore"):
-        found = roots(on_log_scale, np.zeros(1), np.ones(1), np.full(1, 0.2))
+        found = roots(on_log_scale, np.zeros(1), unit, np.full(1, 0.2))
     return rough * np.exp(found).item()
 
 
