@@ -30,12 +30,17 @@ def corners():
     row("`plot.coefficients`, poisson, 6,000 by 200, against a fit", *times, at_most=5)
     plt.close("all")
 
-    for kind in ("gaussian", "logit"):
-        fit = fitting(kind, [40] * 1000, 3)
+    for kind, sizes, what in (
+        ("gaussian", [40] * 1000, "1,000 groups"),
+        ("logit", [40] * 1000, "1,000 groups"),
+        ("logit", (70_000, 130_000), "200,000 rows"),
+    ):
+        fit = fitting(kind, sizes, 3)
         # Halfway from the target's lower limit to the estimate, some bound tips it.
         null = fit().tidy().loc[1, ["lower", "estimate"]].mean()
         times = after_a_fit(partial(wlnb.tipping_point, term="x1", null=null), fit)
-        row(f"`tipping_point`, {kind}, 1,000 groups, against a fit", *times, at_most=5)
+        goal = 5 if len(sizes) > 2 else None
+        row(f"`tipping_point`, {kind}, {what}, against a fit", *times, at_most=goal)
 
     for kind in ("gaussian", "poisson"):
         times = (seconds(fitting(kind, [300] + [n] * 1000, 50), 1) for n in (10, 60))

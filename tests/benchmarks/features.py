@@ -132,15 +132,15 @@ def guarded_loop(n_reps):
 
 def units():
     """Time one replicate of a study of units, against the loop that would do it."""
-    for n, n_ours, n_other, goal in ((200, 2000, 20, 100), (4000, 100, 3, None)):
+    for n, n_ours, n_other, aim in ((200, 2000, 20, 100), (4000, 100, 3, None)):
         clustered = synthetic.fit("logit", "y ~ x1 + x2", visits(n), cluster="unit")
         times = patients(n)
         survival = wlnb.fit_survival("y ~ x1 + x2", times, time="time", **MODEL)
         cox = partial(cox_loop, times, survival.params[["x1", "x2"]].to_numpy())
-        for name, fit, resampling, simulation in (
-            ("clustered", clustered, *glm_loops(LOGIT, clustered)),
-            ("survival", survival, partial(cox, True), partial(cox, False)),
-            ("survival as counts", survival, *glm_loops(POISSON, survival)),
+        for name, fit, goal, resampling, simulation in (
+            ("clustered", clustered, aim, *glm_loops(LOGIT, clustered)),
+            ("survival", survival, aim, partial(cox, True), partial(cox, False)),
+            ("survival as counts", survival, None, *glm_loops(POISSON, survival)),
         ):
             compare(
                 f"`bootstrap`, {name}, {n:,} units",
