@@ -21,8 +21,8 @@ from wlnb._data.published import with_published
 from wlnb._errors import EmptyTarget, FitWarning, listing, warn
 from wlnb._solver import Array
 from wlnb._solver.families import get_family
+from wlnb._solver.padding import as_replicates
 from wlnb._solver.problem import Solution
-from wlnb._solver.rows import as_replicates
 from wlnb.evidence import Evidence
 from wlnb.fitting import checked_evidence, fit
 from wlnb.fusion import Fused, fuse

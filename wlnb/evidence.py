@@ -121,7 +121,8 @@ class Evidence:
     def of_each(self, function: Callable[..., Array], *arrays: Array) -> Array:
         """Join ``function(evidence, g, *entries)`` for every group into (B, G, ...).
 
-        The entries are that group's part of some (B, G, ...) `arrays`.
+        The entries are that group's part of some (B, G, ...) `arrays`. Many small
+        sources are taken in one call, as the replicates of another evidence's source.
         """
         first = function(self, 0, *(each[:, 0] for each in arrays))
         out = np.empty((self.n_reps, len(self.groups), *first.shape[1:]), order="F")
@@ -296,9 +297,9 @@ class _Pairs(Evidence):
     """The target beside many small sources, with one of them in each replicate."""
 
     def __init__(self, whole: Evidence, b: Array, rows: Rows, fit: Solution) -> None:
+        self.whole, self.b = whole, b
         target, own = whole.groups[0].take(b), whole.fits[0].take(b)
         super().__init__(whole.model, [target, rows], fits=[own, fit])
-        self.whole, self.b = whole, b
 
     # A pooled dispersion comes from all the groups, and not from these two.
     @cached_property

@@ -74,7 +74,7 @@ def fuse(evidence: Evidence, rule: Rule) -> Fused:
     weights = np.ones((evidence.n_reps, len(evidence.groups)), order="F")
     weights[:, 1:] = rule.weigh(evidence)
     gamma = np.nan_to_num(weights)
-    if not (gamma[:, 1:].any() or model.hold):
+    if not (gamma[:, 1:].any() or model.hold):  # The target's own fit is the answer.
         return Fused(evidence, rule, weights, evidence.fits[0].among(*weights.shape))
     with np.errstate(all="ignore"):
         solution = method.weighted_fit(

@@ -44,6 +44,7 @@ def log_ratios(
     """
     (target, *sources), (own, *theirs) = groups, fits
     losses = np.empty((len(phi), len(sources)))
+    # Each turn takes source i in data sets b. Small sources come several at a time.
     for (b, i), source, fit in stacks(sources, theirs, target, len(phi)):
         # Usually this is just the source's estimate. If that leaves some coefficients
         # open, the target fills them in as suits it best.

@@ -7,8 +7,9 @@ import numpy as np
 
 from wlnb._solver import Array
 from wlnb._solver.newton import solve
+from wlnb._solver.padding import as_replicates
 from wlnb._solver.problem import Solution
-from wlnb._solver.rows import ALL, Rows, as_replicates
+from wlnb._solver.rows import ALL, Rows
 
 # Where a stack belongs in a (B, G) array: its replicates, and their groups.
 Place = tuple[Any, Any]
@@ -24,19 +25,20 @@ def solve_each(
 ) -> list[Solution]:
     """Return each group's own fit, from its start if it has one."""
     origin, fits = np.zeros((1, groups[0].x.shape[1])), {}
-    for members in _alike(groups, [start is None for start in starts], fewest=2):
-        warm = starts[members[0]] is not None
-        points = [origin if (start := starts[g]) is None else start for g in members]
+    warm = [start is not None for start in starts]
+    points = [origin if start is None else start for start in starts]
+    # A single fit is nearly all overhead, so it gains from stacking even two groups.
+    fewest = 2 if all(rows.n_reps == 1 for rows in groups) else _MANY
+    for members in _alike(groups, warm, fewest):
+        first, n_reps = members[0], groups[members[0]].n_reps
         if len(members) == 1:
-            fits[members[0]] = solve([groups[members[0]]], points[0], warm=warm)
+            fits[first] = solve([groups[first]], points[first], warm=warm[first])
             continue
-        rows, size = (
-            as_replicates([groups[g] for g in members]),
-            groups[members[0]].n_reps,
-        )
-        found = solve([rows], np.vstack(points).repeat(size, 0), warm=warm)
+        rows = as_replicates([groups[g] for g in members])
+        start = np.vstack([points[g] for g in members]).repeat(n_reps, 0)
+        found = solve([rows], start, warm=warm[first])
         for i, g in enumerate(members):
-            fits[g] = found.take(slice(i * size, (i + 1) * size))
+            fits[g] = found.take(slice(i * n_reps, (i + 1) * n_reps))
     return [fits[g] for g in range(len(groups))]
 
 
@@ -47,12 +49,10 @@ def stacks(
 
     Small sources come many at a time, as if they were further replicates of one.
     """
-    # A stack has no room for units or known variances, so those sources stay apart.
+    # A stack keeps no units or known variances, so such a source is marked apart.
     marks = [
-        g
-        if rows.units is not None or rows.known_variance or rows.n_reps < n_reps
-        else None
-        for g, rows in enumerate(sources)
+        (r.units is not None or r.known_variance or r.n_reps < n_reps) and g
+        for g, r in enumerate(sources, 1)
     ]
     for members in _alike(sources, marks, _MANY, target.n):
         if len(members) == 1:
@@ -68,7 +68,8 @@ def _alike(
 ) -> Iterator[list[int]]:
     """Sort groups into sets that can be one stack, with `beside` more rows in each.
 
-    They must be small, have the same kind of rows, and carry the same mark.
+    They must be small, have the same kind of rows and the same mark, and number at
+    least `fewest`. Any other group is a set by itself.
     """
     kinds: dict[Any, list[int]] = {}
     for g, rows in enumerate(groups):
@@ -78,5 +79,5 @@ def _alike(
         n_reps, p = groups[members[0]].n_reps, groups[0].x.shape[1]
         longest = max(beside, *(groups[g].n for g in members))
         size = 1 + _MOST_VALUES // (n_reps * p * (p + longest))
-        size = size if len(members) >= (fewest if n_reps == 1 else _MANY) else 1
+        size = size if len(members) >= fewest else 1
         yield from (members[i : i + size] for i in range(0, len(members), size))

@@ -50,9 +50,8 @@ def cut_short(problem: Problem, theta: Array, step: Array) -> tuple[Array, Array
             move /= eta
             counted = rows.plain or pick(rows.multiplier, reps)[:, part] > 0
             if not (eta.min() > 0 if edge.sign > 0 else eta.max() < 0):
-                move = np.where(
-                    rows.family.valid(eta), move, np.where(counted, np.nan, 0)
-                )
+                fault = np.where(counted, np.nan, 0)
+                move = np.where(rows.family.valid(eta), move, fault)
             if not rows.plain:
                 move *= counted
             towards[g, reps] = np.maximum(towards[g, reps], -move.min(1))

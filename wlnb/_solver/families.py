@@ -89,6 +89,8 @@ class Family:
         Whether the observed curvature is the expected one.
     quadratic : bool
         Whether the loss is a parabola, so that one Newton step finds its minimum.
+    rough : bool
+        Whether first steps in single precision save the solver any time.
     most_eta : float
         The largest ``eta`` at which a response can be drawn.
     """
@@ -112,6 +114,7 @@ class Family:
     positive: bool = False
     canonical: bool = False
     quadratic: bool = False
+    rough: bool = True
     most_eta: float = np.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -164,7 +167,8 @@ def _draw_binomial(
     rng: np.random.Generator, mean: Array, scale: Any, trials: Array | None
 ) -> Array:
     if trials is None:
-        return (rng.random(mean.shape) < mean).astype(float)
+        uniform = rng.random(mean.shape)
+        return np.less(uniform, mean, out=uniform)
     if np.any(scale > 1):  # A risk that varies by row gives a beta-binomial.
         correlation = np.clip((scale - 1) / np.maximum(trials - 1, 1), 1e-9, 0.99)
         mean, size = mean.clip(1e-12, 1 - 1e-12), 1 / correlation - 1
@@ -323,6 +327,7 @@ GAUSSIAN = Family(
     sample=_draw_normal,
     canonical=True,
     quadratic=True,
+    rough=False,  # One exact step is all that it needs.
 )
 
 # The first link of each family is its default. The binomial losses leave out a term
@@ -349,6 +354,7 @@ FAMILIES = (
         derivatives=_probit,
         information=lambda eta: np.multiply(*_hazards(eta)[1:]),
         loss=_probit_loss,
+        rough=False,  # SciPy works out the normal tail in double precision.
     ),
     _binomial(
         **_LOG_LINK,

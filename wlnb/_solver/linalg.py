@@ -159,8 +159,8 @@ class Curvature:
         """Return the Newton step (B, G, p) for each group's unweighted gradient.
 
         A line search cannot see a group of minute weight. Given the groups' covariate
-        `extent`, steps in their own coefficients are cut to a length that is safe,
-        or to twice that of their `last` step if it stopped short of the peak.
+        `extent`, and any `last` step, steps in their own coefficients are cut to a
+        length that is safe.
         """
         k = self.n_own
         if gradient.shape[1] == 1:
@@ -175,14 +175,8 @@ class Curvature:
         if k:
             alone = -times(self.swept[..., :k, :k], own)
             if extent is not None:
-                length = np.vecdot(np.abs(alone), extent[:, 1:, :k])
-                safe = 1.25 * np.log1p(length)
-                if last is not None:
-                    before = np.vecdot(np.abs(last[:, 1:, :k]), extent[:, 1:, :k])
-                    safe = np.fmax(
-                        safe, 2 * before * (np.vecdot(own, last[:, 1:, :k]) > 0)
-                    )
-                alone *= np.fmin(1, safe / length)[..., None]
+                before = np.zeros(k) if last is None else last[:, 1:, :k]
+                alone *= _safe_share(alone, before, own, extent[:, 1:, :k])[..., None]
             step[:, 1:, :k] = alone - times(self.swept[..., :k, k:], step[:, 1:, k:])
         return step
 
@@ -204,6 +198,17 @@ class Curvature:
             null = self.free @ null
         largest = np.abs(null).max(1, keepdims=True)
         return np.where(np.abs(null) > 1e-10 * largest, null / largest, 0.0)
+
+
+def _safe_share(move: Array, last: Array, gradient: Array, extent: Array) -> Array:
+    """Return the share of a move that is safe to take with no line search.
+
+    From a flat tail, Newton's step is about the exponential of the distance to go. But
+    while the likelihood still rises along the `last` move, the next may be twice that.
+    """
+    length, before = (np.vecdot(np.abs(each), extent) for each in (move, last))
+    rising = np.vecdot(gradient, last) > 0
+    return np.fmin(1, np.fmax(1.25 * np.log1p(length), 2 * before * rising) / length)
 
 
 def quadratic_maximum(

@@ -23,6 +23,8 @@ _LEFT_TO_GAIN = 1e-13
 _OVERSHOOT = 0.35
 # A rough step has no line search, so one that is longer than this is not taken.
 _RASH = 8
+# A rough step takes about this share of an exact one's time.
+_ROUGH_COST = 0.4
 # Near the maximum, a step's length is about this times the square of the last one's.
 _USUAL_RATE = 0.05
 # Means this large fall by a factor of e a step, so the steps would run out first.
@@ -86,11 +88,11 @@ def maximise(problem: Problem, start: Array, warm: bool = True) -> Solution:
 
 
 def _approach(problem: Problem, theta: Array) -> Array:
-    """Improve the start of a stack by steps in single precision, at half the price.
+    """Improve the start of a stack by rough steps, which are in single precision.
 
     Only the last step needs every digit. `_iterate` takes it, and trusts none of these.
     """
-    if len(theta) == 1 or all(rows.family.quadratic for rows in problem.groups):
+    if len(theta) == 1 or not any(rows.family.rough for rows in problem.groups):
         return theta
     rough = replace(problem, groups=[rows.rough for rows in problem.groups])
     extent, before = _extent(problem), None
@@ -99,7 +101,7 @@ def _approach(problem: Problem, theta: Array) -> Array:
         taken = step.length < _RASH
         theta = theta + np.where(taken[:, None, None], step.move, 0)
         rate = _USUAL_RATE if before is None else step.length / before**2
-        if np.mean(taken & (rate * step.length**2 > _SETTLED)) < 0.4:
+        if np.mean(taken & (rate * step.length**2 > _SETTLED)) < _ROUGH_COST:
             break  # Another would cost more than the exact steps that it saves.
         before = step.length
     return theta
@@ -120,7 +122,7 @@ def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:
         ended, converged = _check_convergence(
             problem, step, full_rank, ~overshot, solution, index
         )
-        # A replicate fails at a start with no valid mean, or on a step to nowhere.
+        # A replicate fails at a start with no valid mean, or with no way back.
         lost = (np.minimum(step.gain, step.curvature) > _HOPELESS) & (step.length > 0)
         ended |= ~np.where(overshot, last.length > 0, np.isfinite(step.gain) & ~lost)
         if ended.any():

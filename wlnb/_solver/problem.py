@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from wlnb._solver import Array
 from wlnb._solver.linalg import Curvature
-from wlnb._solver.rows import Rows, as_replicates, pick
+from wlnb._solver.padding import as_replicates
+from wlnb._solver.rows import Rows, pick
 
 # Stacking groups pays once they outnumber the replicates by this factor.
 _MANY = 8
@@ -61,11 +62,8 @@ class Problem:
     def _small_groups(self) -> tuple[list[int], Rows | None]:
         """Many small groups of one family, as the replicates of one stack."""
         family = self.groups[-1].family
-        small = [
-            g
-            for g, r in enumerate(self.groups)
-            if r.small and r.n_reps == 1 and r.family is family
-        ]
+        fixed = ((g, rows) for g, rows in enumerate(self.groups) if rows.n_reps == 1)
+        small = [g for g, rows in fixed if rows.small and rows.family is family]
         if len(small) < _MANY * len(self.weights):
             return [], None
         return small, as_replicates([self.groups[g] for g in small])

@@ -147,12 +147,9 @@ def _distinct(rows: Rows, *columns: Array) -> tuple[Rows, Array]:
 def _tally(picks: Array, n: int, *values: Array) -> list[Array]:
     """Count the picks of each of `n` rows in each replicate, and sum any values."""
     places = (picks + n * np.arange(len(picks))[:, None]).ravel()
-    return [
-        np.bincount(places, each, len(picks) * n)
-        .reshape(-1, n)
-        .astype(float, copy=False)
-        for each in (None, *map(np.ravel, values))
-    ]
+    summed = (None, *map(np.ravel, values))
+    totals = (np.bincount(places, each, len(picks) * n) for each in summed)
+    return [each.reshape(-1, n).astype(float, copy=False) for each in totals]
 
 
 def _merged(rows: Rows, picks: Array, responses: Array, centre: Array) -> Rows:

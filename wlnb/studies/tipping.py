@@ -25,6 +25,7 @@ from wlnb.studies.drift import coefficient, seen_by_sources, stated_bounds
 _GRID_RATIO = 1.5
 # With more groups or rows than this, the grid is searched on a summary of the data.
 _MANY_GROUPS, _MANY_ROWS = 20, 5000
+_LARGE_TARGET = 1000  # With more rows than this, the target is summarised too.
 # If the summary finds no bound, it is believed once the data fall this many standard
 # errors short at each end of the grid, and where the summary came nearest.
 _CLEAR = 0.2
@@ -164,7 +165,7 @@ def _summarised(evidence: Evidence) -> Evidence:
     model = replace(evidence.model, labels=evidence.labels[:2])
     p, sizes, target = len(model.names), evidence.sizes[0], evidence.given[0]
     source = _published(theta[0, 1:], information[0, 1:], sizes[1:].sum(), p)
-    if target.n > _MANY_ROWS / 5:
+    if target.n > _LARGE_TARGET:
         rows, own = evidence.corrected(0)
         precision = rows.information(own) / evidence.scale
         target = _published(own, precision, sizes[0], p)
