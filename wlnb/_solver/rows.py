@@ -13,7 +13,7 @@ from wlnb._solver.families import IMPOSSIBLE, Family, Kernel
 
 ALL = slice(None)
 # Sums run over tiles of this many bytes, so that their temporaries stay in cache.
-_TILE = 256_000
+_TILE = 400_000
 _TALLEST_TILE = 40
 # Up to this many rows, the time for one replicate is nearly all Python's overhead.
 _SMALL = 256
