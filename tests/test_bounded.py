@@ -310,6 +310,22 @@ def test_an_intercept_may_be_bounded_beside_a_slope_that_is_shared_exactly():
     close(raw.conf_int(terms="treated"), own.conf_int(terms="treated"), rtol=1e-5)
 
 
+@pytest.mark.parametrize("kind", ["logit", "poisson"])
+def test_a_held_term_gets_about_the_targets_own_limits_in_any_units(kind):
+    formula, data = synthetic.sample(kind, (40, 200), 4, 14)
+
+    def limits(unit, **options):
+        rows = data.assign(x1=(data["x1"] + 1.5) * unit)
+        rule = BoundedDrift({"x1": 0.3 / abs(unit)})
+        fit = synthetic.fit(kind, formula, rows, rule=rule, hold="Intercept")
+        return fit.conf_int(**options).loc["Intercept"]
+
+    for unit in (-1, 3, 0.7, -11):
+        close(limits(unit), limits(1), rtol=1e-6)
+    own = limits(1, method="target")
+    close(limits(1), own, atol=0.05 * (own["upper"] - own["lower"]))
+
+
 @pytest.mark.parametrize("kind", ["gaussian", "logit"])
 def test_the_tipping_point_of_many_sources_is_where_the_interval_touches(kind):
     formula, data = synthetic.sample(kind, [25] * 30, 2, 13)

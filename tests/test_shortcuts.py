@@ -65,10 +65,10 @@ def test_free_directions_span_the_null_space_and_leave_the_rest_unmixed(n_forms)
         assert np.count_nonzero(free[[1, 5]], axis=1).tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("n_reps", [1, 200])
-def test_an_inverse_keeps_the_digits_of_a_faint_variable(n_reps):
-    root = np.random.default_rng(3).normal(size=(n_reps, 4, 12))
-    units = np.outer(*[[1e-60, 1, 1e-20, 1e30]] * 2)
+@pytest.mark.parametrize("p", [4, 16])
+def test_an_inverse_keeps_the_digits_of_a_faint_variable(p):
+    root = np.random.default_rng(3).normal(size=(5, p, 3 * p))
+    units = np.outer(*[np.resize([1e-60, 1, 1e-20, 1e30], p)] * 2)
     found = inverse(root @ root.mT * units) * units
     assert_allclose(found, np.linalg.inv(root @ root.mT), atol=1e-13)
 
@@ -109,6 +109,16 @@ def test_sources_in_a_stack_equal_sources_one_at_a_time(
     monkeypatch.setattr(each, "_MOST_VALUES", 0)
     for one, other in zip(stacked, results(), strict=True):
         assert_allclose(one, other, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_padding_does_not_make_a_separated_source_possible(seed, monkeypatch):
+    # The target is on the edge of the link, where the solver's tolerance is widest.
+    formula, data = sample("log-binomial", [20, *[2] * 10, 250], 3, seed)
+    data.loc[data["site"].between(1, 10), "y"] = 0
+    stacked = fit("log-binomial", formula, data).weights
+    monkeypatch.setattr(each, "_MOST_VALUES", 0)
+    assert_allclose(stacked, fit("log-binomial", formula, data).weights, atol=1e-5)
 
 
 @pytest.mark.parametrize("borrow", [None, ["x1"]])

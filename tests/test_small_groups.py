@@ -4,12 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import wlnb
 from tests.synthetic import FAMILIES, arrays, fit, sample
 from wlnb._solver.families import get_family
+from wlnb._solver.newton import maximise
 from wlnb._solver.rows import Rows
 from wlnb.evidence import Evidence
 from wlnb.fusion import fuse
@@ -108,6 +110,21 @@ def test_a_source_narrowly_separated_by_its_own_terms_changes_nothing(kind, gap)
     result = fit(kind, formula, data, borrow="x1", rule=wlnb.Fixed(0.5))
     own = sm.GLM(*arrays(data)[0][::-1], FAMILIES[kind]).fit(tol=1e-12)
     assert_allclose(result.params, own.params, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["logit", "poisson"])
+def test_a_sources_own_term_that_starts_deep_in_a_tail_is_still_fitted(kind):
+    formula, data = sample(kind, (60, 60), 2, seed=9)
+    data["f"] = list("uv") * 60
+    result = fit(kind, f"{formula} + f", data, borrow="x1", rule=wlnb.Fixed(1))
+    model, solution = result.fused.evidence.model, result.fused.solution
+    start = solution.theta.copy()
+    start[0, 1] -= model.working(80.0 * (np.array(model.names) == "f[T.v]"))
+    found = maximise(result.fused.problem, start)
+    wanted = smf.glm("y ~ x1 + f * C(site)", data, family=FAMILIES[kind]).fit()
+    params = dict(zip(model.names, model.basis @ found.estimate[0]))
+    assert found.converged[0]
+    assert_allclose(params["x1"], wanted.params["x1"], rtol=1e-6)
 
 
 def test_a_separated_target_has_an_infinite_estimate_of_its_own():

@@ -84,9 +84,10 @@ def weighted_fit(
     # is a precision-weighted mean of the estimates, and is the answer for normal data.
     peaks = stack([fit.estimate for fit in fits], len(gamma))
     curvatures = stack([fit.hessian[:, 0] for fit in fits], len(gamma))
-    if n_own:  # A separated source has no peak, so its own terms start at the target's.
-        separated = stack([fit.separated for fit in fits], len(gamma))
-        peaks = np.where(separated[..., None], peaks[:, :1], peaks)
+    if n_own:
+        # A separated source has no peak. Its own terms start at the target's, if any.
+        lacking = [fit.separated & ~fits[0].separated for fit in fits]
+        peaks = np.where(stack(lacking, len(gamma))[..., None], peaks[:, :1], peaks)
     start = quadratic_maximum(peaks, curvatures, gamma, n_own, free)
 
     # For other families, two or three of Newton's steps finish the job.

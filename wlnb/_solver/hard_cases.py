@@ -52,7 +52,7 @@ def as_seen_by_target(
     # The source's arbitrary values are a poor start, except for a parabola.
     warm = all(rows.family.quadratic for rows in both)
     best = solve(both, start, n_own=n_own, free=null, warm=warm)
-    allowed = (negligible + best.negligible) * exact.sum(1)
+    allowed = (negligible + best.negligible) * (source.multiplier > 0).sum(1)
     theta[unsettled] = best.theta[:, 1]
     possible[unsettled] = source.loss(best.estimate) <= allowed
     return theta, possible

@@ -8,9 +8,8 @@ from wlnb._solver import Array
 
 # A pivot this small, against the terms that cancelled to give it, is rounding error.
 _ROUNDING = 1e-13
-# LAPACK beats a sweep along the stack from this many variables, or up to this many
-# matrices.
-_WIDE, _FEW = 12, 50
+# From this many variables, LAPACK beats a sweep along the stack.
+_WIDE = 12
 
 
 def stack(by_group: Sequence[Array], n_reps: int) -> Array:
@@ -41,8 +40,7 @@ def sweep(matrix: Array, k: int, size: Array | None = None) -> tuple[Array, Arra
     `size` is the diagonal before any earlier cancellation.
     """
     floor = _ROUNDING * (diagonal(matrix) if size is None else size)
-    lapack = k == matrix.shape[-1] > 1 and (k >= _WIDE or floor.size <= _FEW * k)
-    if lapack and (found := _invert(matrix, floor)) is not None:
+    if _WIDE <= k == matrix.shape[-1] and (found := _invert(matrix, floor)) is not None:
         return -found, np.ones(floor.shape, bool)
     # Transposed, so that each operation runs along the stack.
     a, floor = np.array(matrix.T, order="C"), floor.T

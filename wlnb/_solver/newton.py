@@ -8,7 +8,7 @@ import numpy as np
 
 from wlnb._solver import Array, edges
 from wlnb._solver.families import GAUSSIAN
-from wlnb._solver.linalg import diagonal, stack
+from wlnb._solver.linalg import diagonal, stack, times
 from wlnb._solver.problem import Problem, Solution
 from wlnb._solver.rows import Rows
 from wlnb._solver.separation import diagnose, movement
@@ -29,6 +29,8 @@ _ROUGH_COST = 0.4
 _USUAL_RATE = 0.05
 # Means this large fall by a factor of e a step, so the steps would run out first.
 _HOPELESS = 1e100
+# A score that a step leaves is above this only if some response is badly fitted.
+_LEVEL = 1e-3
 # The rounding error of a slope, for each unit of curvature.
 _SLOPE_ERROR = 1e-24
 
@@ -122,6 +124,8 @@ def _iterate(problem: Problem, theta: Array, most_steps: int) -> Solution:
         ended, converged = _check_convergence(
             problem, step, full_rank, ~overshot, solution, index
         )
+        if problem.n_own and converged.any():
+            converged &= ~_stranded(problem.n_own, gradient, hessian, step, extent)
         # A replicate fails at a start with no valid mean, or with no way back.
         lost = (np.minimum(step.gain, step.curvature) > _HOPELESS) & (step.length > 0)
         ended |= ~np.where(overshot, last.length > 0, np.isfinite(step.gain) & ~lost)
@@ -228,6 +232,17 @@ def _check_convergence(
         solution.separated[index[odd]] = found.separated
         solution.null[index[odd]] = found.null
     return ended, converged
+
+
+def _stranded(
+    k: int, gradient: Array, hessian: Array, step: _Step, extent: Array
+) -> Array:
+    """Mark the replicates in which a source's `k` own terms are left on a slope.
+
+    Far into a tail, rounding hides the curvature, and then no step is made there.
+    """
+    left = (gradient - times(hessian, step.move))[:, 1:, :k]
+    return (np.vecdot(np.abs(left), extent[:, 1:, :k]) > _LEVEL).any(1)
 
 
 def _negligible(problem: Problem, curvature: Array) -> Array:

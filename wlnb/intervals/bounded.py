@@ -39,6 +39,7 @@ class Bounded:
             (len(contrasts), len(fused.weights))
         ).reshape(2, -1)
         self.free = model.free_of_each(contrasts)
+        self.held = ~np.delete(contrasts, model.hold, 1).any(1)
         levers = _levers(fused, self.forms)
 
         # How each estimate moves with each source's shared coefficients.
@@ -109,6 +110,7 @@ class Bounded:
         """Return the weighted deviance's statistic, or NaN if it has no valid fit."""
         reps, contrast = self.replicate[cases], self.contrast[cases]
         problem, form = self.fused.problem.take(reps), self.forms[contrast]
+        problem.weights[self.held[contrast], 1:] = 0  # Held terms owe sources nothing.
         # The solver keeps any gap between the groups, so the drift goes in the start.
         start = self.fused.solution.theta[reps]
         start = start - side[:, None, None] * self.drift[reps, :, contrast]
