@@ -39,7 +39,7 @@ class Bounded:
             (len(contrasts), len(fused.weights))
         ).reshape(2, -1)
         self.free = model.free_of_each(contrasts)
-        self.held = ~np.delete(contrasts, model.hold, 1).any(1)
+        self.held = np.count_nonzero(np.delete(contrasts, model.hold, 1), axis=1) == 0
         levers = _levers(fused, self.forms)
 
         # How each estimate moves with each source's shared coefficients.
