@@ -175,7 +175,7 @@ class _Sandwich:
             squares = squares + effect**2 * self.within
         estimate, freedom = np.vecdot(squares, units.inflation), self._freedom(units)
 
-        # That takes a heavy row to be a precise one. It is not, so it counts for more.
+        # The freedom takes a heavy row to be precise. It is not, so it counts for more.
         total = floor = units.naive.sum(1)
         if rows.weight is not None:
             true = rows.by_unit(self.curvature * effect**2 * rows.weight)
@@ -187,9 +187,8 @@ class _Sandwich:
         # A long tail costs more. For Poisson counts, the curvature is the mean count.
         events = total / np.vecdot(units.naive, self._per_event)
         length = rows.n / units.naive.shape[1]
-        freedom = freedom / (
-            1 + self.family.long_tail(estimate / total, events, length)
-        )
+        tail = self.family.long_tail(estimate / total, events, length)
+        freedom = freedom / (1 + tail)
 
         parts = estimate / total, freedom.clip(1), self.counts * floor / total
         return np.broadcast_arrays(*parts)

@@ -90,8 +90,7 @@ class Problem:
         gradient = np.empty(theta.shape, order="F")
         hessian = np.empty((*theta.shape, theta.shape[-1]), order="F")
         for place, rows in self.stacks():
-            kernel = rows.family.fisher if expected else None
-            gradient[place], hessian[place] = rows.moments(theta[place], kernel)
+            gradient[place], hessian[place] = rows.moments(theta[place], expected)
         if not self.weights.all():
             gradient[self.weights == 0], hessian[self.weights == 0] = 0, 0
         return gradient, hessian

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from wlnb._solver import Array
-from wlnb._solver.families import IMPOSSIBLE, Family, Kernel
+from wlnb._solver.families import IMPOSSIBLE, Family
 
 ALL = slice(None)
 # Sums run over tiles of this many bytes, so that their temporaries stay in cache.
@@ -233,14 +233,12 @@ class Rows:
         loss = self.total(self.family.loss, theta)
         return np.where(loss > math.sqrt(IMPOSSIBLE), np.inf, loss)
 
-    def moments(
-        self, theta: Array, kernel: Kernel | None = None
-    ) -> tuple[Array, Array]:
-        """Return the family's score (B, p) and curvature (B, p, p), or `kernel`'s."""
+    def moments(self, theta: Array, expected: bool = False) -> tuple[Array, Array]:
+        """Return the score (B, p), and the observed or expected curvature (B, p, p)."""
         n_reps, p = max(len(theta), self.n_reps), self.x.shape[1]
         if n_reps > 1 and (theta == theta[0]).all():  # As at a bootstrap's start.
             theta = theta[:1]
-        kernel = kernel or self.family.derivatives
+        kernel = self.family.fisher if expected else self.family.derivatives
         gradient, packed = np.zeros((n_reps, p)), np.zeros((n_reps, p * (p + 1) // 2))
         for reps, rows in self.tiles(n_reps):
             eta = self.predictor(theta, reps, rows)
@@ -268,7 +266,7 @@ class Rows:
 
     def information(self, theta: Array) -> Array:
         """Return the expected curvature (B, p, p)."""
-        return self.moments(theta, self.family.fisher)[1]
+        return self.moments(theta, expected=True)[1]
 
     def gram(self, weights: Array) -> Array:
         """Return the sum of each row's outer product times its weight (B, p, p)."""
