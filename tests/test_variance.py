@@ -11,9 +11,11 @@ from tests import synthetic
 from tests.benchmarks import coverage
 from wlnb import dispersion, intervals
 from wlnb._solver.families import get_family
+from wlnb._solver.rows import Rows
 from wlnb.fusion import fuse
 from wlnb.intervals.profile import Profile
 from wlnb.model import Model
+from wlnb.studies import draws
 
 pytestmark = [
     pytest.mark.filterwarnings("error::RuntimeWarning"),
@@ -256,6 +258,21 @@ def test_a_source_that_can_estimate_no_shared_term_has_no_design_effect(seed):
     assert np.isnan(dispersion.design_effect(x.T @ x, x[:5].T @ x[:5], 2))
     twice = dispersion.design_effect(x.T @ x, 2 * x.T @ x, 1)
     close(twice, 2)
+
+
+def test_weighted_rows_drawn_twice_have_the_sandwich_of_two_rows():
+    formula, data = synthetic.sample("logit", (40, 20), 2, seed=4)
+    data["w"] = np.exp(data["x1"] / 3)
+    evidence = synthetic.fit("logit", formula, data, row_weights="w").fused.evidence
+    rows, rng = evidence.groups[0], np.random.default_rng(4)
+    picks, y = rng.integers(40, size=(1, 40)), rng.integers(2, size=(1, 40)) * 1.0
+    merged = draws._merged(rows, picks, y, np.full((1, 40), 0.5))
+    apart = Rows(rows.family, rows.x[..., picks[0]], y, weight=rows.weight[0, picks])
+    one, other = (
+        Profile(wlnb.Evidence(evidence.model, [each]), np.eye(2)).reference.scale
+        for each in (merged, apart)
+    )
+    close(one, other, rtol=1e-6)
 
 
 def test_a_source_that_lends_nothing_decides_nothing():
